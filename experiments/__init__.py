@@ -1,0 +1,1 @@
+"""Datasets, Conditions, the runner and the Studies made with it."""

@@ -1,0 +1,1 @@
+"""Datasets: reading files, turning them into labelled rows, and splitting those."""

@@ -1,0 +1,32 @@
+"""A Dataset: a Task and its labelled rows."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from unstick.programs.task import Task
+
+CODER = "coder:"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`rows` has a row for each distinct labelled text, with these columns:
+
+    id        text, unique
+    text      as in the file
+    beside    the Task's shown columns as "name: value" lines, or ""
+    gold      a label, or a list of labels in a multilabel Task
+    count     how many rows of the file it stands for
+    group     rows of one group stay on one side of a split; the id where there are no groups
+    split     "train" or "test" where the source fixes it, else ""
+
+    With several coders there is also a `coder:<column>` for each, and `disputed`.
+    """
+
+    name: str
+    task: Task
+    rows: pd.DataFrame
+    checksum: str
+    #: What was dropped or merged, and what a reader of the results should know, in sentences.
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Ways to turn a Program and labelled rows into a better Program."""

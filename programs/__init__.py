@@ -1,0 +1,1 @@
+"""Tasks, Programs, Models, Predictions and their measures."""

@@ -1,0 +1,1 @@
+"""Models turn prompts into label probabilities, or into text."""

@@ -1,0 +1,190 @@
+"""The one seam between Programs and language models, with the cache under it."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from unstick.programs.folders import cache_folder
+from unstick.programs.models.budget import Budget, BudgetError
+from unstick.programs.models.cache import Cache
+
+Status = Literal["ok", "unparseable", "refused", "failed"]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The words that a prompt may be answered with.
+
+    With `several`, any number of them may apply, and the last word means that none does.
+    """
+
+    words: tuple[str, ...]
+    several: bool = False
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_tokens: int = 200
+    temperature: float = 0.0
+    seed: int = 0
+
+
+class Reply(BaseModel):
+    """A Model's answer to one prompt.
+
+    A scored reply has a probability for each answer word. They sum to 1, unless several may apply.
+    `tokens` and `cost` are what it took when it was first asked.
+    """
+
+    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+
+    status: Status = "ok"
+    probabilities: tuple[float, ...] = ()
+    text: str = ""
+    state: bytes = b""
+    tokens: int = 0
+    cost: float = 0.0
+
+
+@dataclass
+class Usage:
+    """What a Model has done. `calls` and `cost` leave out cached answers; the rest count them."""
+
+    calls: int = 0
+    cost: float = 0.0
+    answers: int = 0
+    tokens: int = 0
+    uncached_cost: float = 0.0
+
+    def since(self, earlier: "Usage") -> "Usage":
+        return Usage(*(a - b for a, b in zip(astuple(self), astuple(earlier), strict=True)))
+
+    def snapshot(self) -> "Usage":
+        return replace(self)
+
+
+# Replies by the position of their prompt, in any order, as soon as they are ready.
+Replies = Iterator[dict[int, Reply]]
+Request = TypeVar("Request")
+
+
+class Model(ABC):
+    """Turns prompts into label probabilities, or into text.
+
+    A subclass supplies `identity`, `_score` and `_generate`. It is asked only for what the cache
+    lacks, and only once for a repeated prompt.
+    """
+
+    #: Whether its hidden state can be read, and whether it is able to write instructions.
+    has_state = False
+    writes_well = False
+
+    def __init__(self, name: str, budget: Budget | None = None) -> None:
+        self.name = name
+        self.budget = budget or Budget()
+        self.usage = Usage()
+        self.cache = Cache(cache_folder())
+        self.on_answers: Callable[[int], None] = lambda count: None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # DSPy's optimizers copy Programs freely; the weights and the counters must stay shared.
+        return self
+
+    @property
+    @abstractmethod
+    def identity(self) -> dict[str, str]:
+        """All that could change an answer, besides the request. It is stored, so holds no secret."""
+
+    @property
+    def window(self) -> int | None:
+        """The most tokens that a prompt may have, if that is known."""
+        return None
+
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        """An estimate, where the Model's own tokenizer is not at hand."""
+        return [len(text.encode()) // 4 + 1 for text in texts]
+
+    def readable_share(self, texts: Sequence[str]) -> list[float]:
+        """For each text, the share of its characters that the tokenizer knows."""
+        return [1.0] * len(texts)
+
+    def tells_apart(self, words: Sequence[str]) -> bool:
+        """Whether these answer words reach the Model as different words."""
+        return True
+
+    def states_confidence(self, several: bool) -> bool:
+        """Whether the prompt must ask for a confidence, because there are no probabilities."""
+        return False
+
+    def score(
+        self, prompts: Sequence[str], answers: Answers | Sequence[Answers], state: bool = False
+    ) -> list[Reply]:
+        """The probability of each answer word. With `state`, also the last hidden state."""
+        choices = [answers] * len(prompts) if isinstance(answers, Answers) else answers
+        requests = list(zip(prompts, choices, strict=True))
+        keys = [self._key(prompt, to.words, to.several, state) for prompt, to in requests]
+        return self._answer(keys, requests, lambda new: self._score(new, state))
+
+    def generate(self, prompts: Sequence[str], sampling: Sampling | None = None) -> list[Reply]:
+        settings = sampling or Sampling()
+        keys = [self._key(prompt, astuple(settings)) for prompt in prompts]
+        return self._answer(keys, prompts, lambda new: self._generate(new, settings))
+
+    @abstractmethod
+    def _score(self, requests: list[tuple[str, Answers]], state: bool) -> Replies: ...
+
+    @abstractmethod
+    def _generate(self, prompts: list[str], sampling: Sampling) -> Replies: ...
+
+    @cached_property
+    def _identity_hash(self) -> Any:
+        return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode())
+
+    def _key(self, *request: object) -> bytes:
+        digest = self._identity_hash.copy()
+        digest.update(json.dumps(request).encode())
+        return bytes(digest.digest()[:16])
+
+    def _answer(
+        self,
+        keys: list[bytes],
+        requests: Sequence[Request],
+        ask: Callable[[list[Request]], Replies],
+    ) -> list[Reply]:
+        distinct = dict(zip(keys, requests, strict=True))
+        stored = self.cache.get(list(distinct))
+        replies = {key: Reply.model_validate_json(value) for key, value in stored.items()}
+        missing = [key for key in distinct if key not in replies]
+        self.on_answers(len(keys) - len(missing))
+
+        allowed = missing[: self.budget.affordable(len(missing))]
+        for ready in ask([distinct[key] for key in allowed]) if allowed else ():
+            new = {allowed[position]: reply for position, reply in ready.items()}
+            self._keep(new)
+            replies |= new
+        if len(allowed) < len(missing):
+            raise BudgetError(f"Stopped at the cap of {self.budget.max_calls} model calls.")
+
+        self.usage.answers += len(keys)
+        self.usage.tokens += sum(reply.tokens for reply in replies.values())
+        self.usage.uncached_cost += sum(reply.cost for reply in replies.values())
+        return [replies[key] for key in keys]
+
+    def _keep(self, new: dict[bytes, Reply]) -> None:
+        self.cache.put(
+            {
+                key: reply.model_dump_json(exclude_defaults=True).encode()
+                for key, reply in new.items()
+                if reply.status != "failed"
+            }
+        )
+        self.budget.calls += len(new)
+        self.usage.calls += len(new)
+        self.usage.cost += sum(reply.cost for reply in new.values())
+        self.on_answers(len(new))

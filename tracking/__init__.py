@@ -1,0 +1,1 @@
+"""Where results go: MLflow runs, the report and exports."""
