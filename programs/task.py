@@ -62,6 +62,7 @@ class Task(Section):
     labels: dict[str, str]
     columns: Columns = Columns()
     merge: dict[str, OneOrMore] = {}
+    ignore: OneOrMore = []
     prompts: dict[str, str] = {}
     definitions: dict[str, str] = {}
 

@@ -30,3 +30,5 @@ class Dataset:
     checksum: str
     #: What was dropped or merged, and what a reader of the results should know, in sentences.
     notes: tuple[str, ...] = ()
+    #: The source is in flan-t5's training mixture, so that model may have seen the test rows.
+    in_flan_training: bool = False

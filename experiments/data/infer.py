@@ -1,0 +1,71 @@
+"""A Task for a file that comes without one: the labels are those in the data."""
+
+from collections import Counter
+
+import pandas as pd
+
+from unstick.experiments.data.cells import key, number, tidy
+from unstick.experiments.data.labels import MISSING, NO, YES, as_list, is_blank, parts
+from unstick.experiments.data.wording import listed
+from unstick.programs.errors import UnstickError
+from unstick.programs.task import MAX_LABELS, Task
+
+
+def infer_task(cells: pd.DataFrame) -> Task:
+    """`cells` are the label columns, as text."""
+    values: Counter[str] = Counter()
+    for _, column in cells.items():
+        values.update({cell: n for cell, n in column.value_counts().items() if not is_blank(cell)})
+    multilabel = _holds_several(values)
+    spellings: Counter[str] = Counter()
+    for cell, count in values.items():
+        for value in parts(cell) if multilabel else [cell]:
+            spellings[tidy(value)] += count
+
+    names: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    # A label is named by its commonest spelling, and lower case wins a tie.
+    for spelling in sorted(spellings, key=lambda spelling: (spellings[spelling], spelling)):
+        names[key(spelling)] = key(spelling) if key(spelling) in YES | NO else spelling
+        counts[key(spelling)] += spellings[spelling]
+    found = set(names)
+    coded = found - MISSING
+    # Among words, `NA` is a label. Among numbers or truth values, it is a missing one.
+    if len(coded) > 1 and all(number(v) is not None or v in {"true", "false"} for v in coded):
+        found = coded
+    _check(found, f"The column {listed(cells.columns)}")
+
+    order = sorted(found, key=lambda value: (number(value) is None, number(value) or 0, value))
+    if len(order) == 2 and not multilabel:
+        order.sort(key=lambda value: (value not in YES or not found & NO, counts[value]))
+    return Task(labels={names[value]: "" for value in order}, multilabel=multilabel)
+
+
+def _holds_several(values: Counter[str]) -> bool:
+    """Whether cells are lists, or join labels that also stand alone, as `joy, fear` does."""
+    if any(as_list(cell) is not None for cell in values):
+        return True
+    alone = {key(cell) for cell in values}
+    return any(
+        len(found := parts(cell)) > 1 and all(key(part) in alone for part in found)
+        for cell in values
+        if number(key(cell)) is None
+    )
+
+
+def _check(found: set[str], where: str) -> None:
+    if not found:
+        raise UnstickError(f"{where} holds no labels.")
+    if len(found) == 1:
+        raise UnstickError(f"{where} holds only one class, {listed(found)}. A task needs two.")
+    shares = [number(value) for value in found]
+    if len(found) > 2 and all(share is not None and 0 <= share <= 1 for share in shares):
+        raise UnstickError(
+            f"{where} holds shares, such as {listed(sorted(found)[1:2])}. "
+            "Give a task file with two labels and a threshold."
+        )
+    if len(found) > MAX_LABELS:
+        raise UnstickError(
+            f"{where} holds {len(found):,} different values, and a task has at most "
+            f"{MAX_LABELS} labels. Name the right column with --label-column."
+        )

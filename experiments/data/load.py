@@ -1,0 +1,85 @@
+"""A Dataset from a name, a file or a DataFrame."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from unstick.experiments.data.build import build_dataset
+from unstick.experiments.data.catalog import NAMES, entry
+from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.data.files import read_table
+from unstick.programs.errors import UnstickError
+from unstick.programs.task import Columns, Task
+
+SAMPLE = "sample"
+SAMPLE_FILE = Path(__file__).with_name("sample.csv")
+SAMPLE_NOTE = "The bundled sample is model-written and model-labelled. It is no benchmark."
+
+
+def load_dataset(
+    source: str | Path | pd.DataFrame | None,
+    task: Task | None = None,
+    definition: str | None = None,
+    text_column: str | None = None,
+    label_columns: Sequence[str] = (),
+    split_column: str | None = None,
+    group_column: str | None = None,
+    adjudicated_column: str | None = None,
+) -> Dataset:
+    """None is the bundled sample. Arguments win over the Task, and that over a named set's own."""
+    source = SAMPLE if source is None else source
+    own, notes, seen = None, [], False
+    if isinstance(source, pd.DataFrame):
+        name, table = "dataframe", source
+    elif source == SAMPLE:
+        name, table = SAMPLE, read_table(SAMPLE_FILE)
+        own, notes = Task.read(SAMPLE_FILE.with_suffix(".toml")), [SAMPLE_NOTE]
+    elif isinstance(source, str) and source in NAMES:
+        listing = entry(source)
+        name, table, notes = listing.read()
+        own, seen = listing.task, listing.in_flan_training
+    else:
+        path = _existing(source)
+        # A user's file never runs under a benchmark's name.
+        name, table = path.name if path.stem in (SAMPLE, *NAMES) else path.stem, read_table(path)
+
+    task = _override(own, task) if own else task
+    asked = Columns.model_validate(
+        {
+            "text": text_column,
+            "label": [label_columns] if isinstance(label_columns, str) else list(label_columns),
+            "split": split_column,
+            "group": group_column,
+            "adjudicated": adjudicated_column,
+        }
+    )
+    dataset = build_dataset(name, table, task, _overlay(task.columns, asked) if task else asked)
+    task = dataset.task if definition is None else dataset.task.with_definition(definition)
+    return replace(dataset, task=task, notes=(*notes, *dataset.notes), in_flan_training=seen)
+
+
+def _existing(source: str | Path) -> Path:
+    path = Path(source).expanduser()
+    if isinstance(source, str) and not (path.is_file() or path.suffix or len(path.parts) > 1):
+        raise UnstickError(
+            f"Unknown data set {source!r}. Give a file, or one of: {', '.join((SAMPLE, *NAMES))}."
+        )
+    return path
+
+
+def _override(own: Task, task: Task | None) -> Task:
+    """A user's Task for a named set need not repeat where its labels are, or how they are coded."""
+    if task is None:
+        return own
+    inherited: dict[str, object] = {"columns": _overlay(own.columns, task.columns)}
+    if set(task.names) == set(own.names) and not task.merge:
+        inherited |= {"merge": own.merge, "ignore": task.ignore or own.ignore}
+        if task.names == own.names:
+            inherited["threshold"] = task.threshold or own.threshold
+    return task.model_copy(update=inherited)
+
+
+def _overlay(under: Columns, over: Columns) -> Columns:
+    return under.model_copy(update=over.model_dump(exclude_defaults=True))

@@ -1,0 +1,104 @@
+"""Stratified orders of rows. A sample is the start of an order, so smaller samples nest."""
+
+import hashlib
+import heapq
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from unstick.experiments.data.cells import folded
+from unstick.programs.task import Task
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Population:
+    """What sampling needs to know of each row. None of it depends on the order of the rows."""
+
+    #: Its label, or the rarest of its labels. The rarest stratum is 0.
+    stratum: Indices
+    #: Rows that share a text or a group are one unit. Units are numbered by their hash.
+    unit: Indices
+    #: Its place among the rows, by the hash of its text.
+    rank: Indices
+    #: With two labels nothing can be measured without both, so even a small sample gets both.
+    binary: bool
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame, task: Task) -> Self:
+        texts = _hashes(folded(rows["text"]))
+        grouped = "group" in rows and (rows["group"] != rows["id"]).any()
+        units = _link(_hashes(rows["group"]), texts) if grouped else texts
+        ties = rows["id"].argsort().argsort() if "id" in rows else np.arange(len(rows))
+        rank = np.lexsort((ties, texts)).argsort()
+        return cls(_strata(rows, task), np.unique(units, return_inverse=True)[1], rank, task.binary)
+
+    def fixed_order(self, among: Indices) -> Indices:
+        """Unit by unit, and within a stratum by hash. No seed changes it."""
+        return self._interleave(among, self.unit[among], int(self.binary))
+
+    def draw(self, among: Indices, size: int, rng: np.random.Generator) -> Indices:
+        # Two of each label come first: one to search on, and one to validate on.
+        among = among[self.rank[among].argsort()]
+        return self._interleave(among, rng.permutation(len(among)), 2 * self.binary)[:size]
+
+    def hold_out(self, among: Indices, share: float, rng: np.random.Generator) -> Indices:
+        """Whole units, about `share` of the rows. Of two or more, some go and some stay."""
+        found, units = np.unique(self.unit[among], return_inverse=True)
+        if len(found) < 2:
+            return among[:0]
+        order = self._interleave(among, rng.permutation(len(found))[units], int(self.binary))
+        ends = np.flatnonzero(np.diff(self.unit[order])) + 1
+        return order[: ends[np.abs(ends - share * len(among)).argmin()]]
+
+    def folds(self, count: int) -> Indices:
+        """Each row's fold. Stratum by stratum, the next unit goes to the smallest fold."""
+        sizes = np.bincount(self.unit)
+        strata = pd.Series(self.stratum).groupby(self.unit).min().to_numpy()
+        loads = [(0, fold) for fold in range(count)]
+        assigned = np.empty(len(sizes), dtype=np.intp)
+        for unit in np.lexsort((-sizes, strata)):
+            load, assigned[unit] = loads[0]
+            heapq.heapreplace(loads, (load + sizes[unit], assigned[unit]))
+        return assigned[self.unit]
+
+    def _interleave(self, among: Indices, turns: Indices, first: int) -> Indices:
+        """Order the rows so that every start of the order has the strata in proportion.
+
+        Rows with the same turn stay together. Each stratum's `first` turns precede all others.
+        """
+        rows = pd.DataFrame({"turn": turns, "stratum": self.stratum[among]})
+        units = rows.groupby("turn")["stratum"].agg(stratum="min", rows="size")
+        strata = units.groupby("stratum")["rows"]
+        # How far through its stratum the middle of each unit lies.
+        place = (strata.cumsum() - units["rows"] / 2) / strata.transform("sum")
+        place = place.where(strata.cumcount() >= first, strata.cumcount() - first)
+        return among[np.lexsort((self.rank[among], turns, place.loc[turns].to_numpy()))]
+
+
+def _hashes(texts: pd.Series) -> NDArray[np.uint64]:
+    """The first 64 bits of each SHA-256, which sort as the whole digests do."""
+    digests = b"".join(hashlib.sha256(str(text).encode()).digest()[:8] for text in texts.tolist())
+    return np.frombuffer(digests, dtype=">u8").astype(np.uint64)
+
+
+def _link(groups: NDArray[np.uint64], texts: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Groups that share a text become one, under the smallest of their hashes."""
+    count = len(groups)
+    group, text = pd.factorize(groups)[0], pd.factorize(texts)[0]
+    edges = coo_array((np.ones(count), (group, count + text)), shape=(2 * count, 2 * count))
+    component = connected_components(edges, directed=False)[1][group]
+    return np.asarray(pd.Series(groups).groupby(component).transform("min"))
+
+
+def _strata(rows: pd.DataFrame, task: Task) -> Indices:
+    chosen = task.encode(rows["gold"].tolist())
+    by_name = np.argsort(task.names)
+    rarest_first = by_name[chosen.sum(axis=0)[by_name].argsort(kind="stable")]
+    return np.where(chosen.any(axis=1), chosen[:, rarest_first].argmax(axis=1), len(task.names))

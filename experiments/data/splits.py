@@ -1,0 +1,184 @@
+"""Which rows train and which test. The seed varies the training rows, never the test rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.data.sampling import Indices, Population
+from unstick.experiments.data.wording import counted, left_out, listed
+from unstick.programs.errors import UnstickError
+from unstick.programs.task import Task
+
+DEFAULT_SIZE = 1000
+DEFAULT_FOLDS = 5
+FOLDS_BELOW = 500
+VALIDATION_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Split:
+    """`train` has a boolean column `validation`: the rows that no optimizer searches on."""
+
+    train: pd.DataFrame
+    test: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Plan:
+    #: One, or one for each fold.
+    splits: list[Split]
+    #: The training rows of the Program that is shipped.
+    final: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+
+def plan_splits(
+    dataset: Dataset, train_size: int | None, test_size: int | None, folds: int | None, seed: int
+) -> Plan:
+    rows, task = dataset.rows, dataset.task
+    _check_request(dataset, train_size, test_size, folds, seed)
+    population, rng = Population.of(rows, task), np.random.default_rng(seed)
+    sized = train_size is not None or test_size is not None
+    if folds is None and not sized and len(rows) < FOLDS_BELOW and (rows["split"] == "").all():
+        folds = DEFAULT_FOLDS
+
+    def shuffled(indices: Indices, rng: np.random.Generator) -> Indices:
+        return rng.permutation(indices[population.rank[indices].argsort()])
+
+    def training(indices: Indices) -> pd.DataFrame:
+        indices = shuffled(indices, rng)
+        held = np.isin(indices, population.hold_out(indices, VALIDATION_SHARE, rng))
+        return rows.iloc[indices].reset_index(drop=True).assign(validation=held)
+
+    def testing(indices: Indices) -> pd.DataFrame:
+        return rows.iloc[shuffled(indices, np.random.default_rng(0))].reset_index(drop=True)
+
+    if folds is None:
+        train, test, notes = _split_once(rows, population, train_size, test_size, rng)
+        splits = [Split(training(train), testing(test))]
+        final = splits[0].train
+    else:
+        if folds > (units := population.unit.max() + 1):
+            raise UnstickError(
+                f"{folds} folds need at least {folds} distinct texts or groups, and "
+                f"{dataset.name} has {units}."
+            )
+        fold = population.folds(folds)
+        splits = [
+            Split(training(np.flatnonzero(fold != k)), testing(np.flatnonzero(fold == k)))
+            for k in range(folds)
+        ]
+        final = training(np.arange(len(rows)))
+        notes = [f"Cross-validation in {folds} folds tests each of the {counted(len(rows))} once."]
+    return Plan(splits, final, (*notes, *_check_classes(dataset, splits)))
+
+
+def hold_out(rows: pd.DataFrame, task: Task, share: float, seed: int) -> NDArray[np.bool_]:
+    """Mark a stratified share of the rows that has no text or group in common with the rest."""
+    every = np.arange(len(rows))
+    held = Population.of(rows, task).hold_out(every, share, np.random.default_rng(seed))
+    return np.isin(every, held)
+
+
+def _split_once(
+    rows: pd.DataFrame,
+    population: Population,
+    train_size: int | None,
+    test_size: int | None,
+    rng: np.random.Generator,
+) -> tuple[Indices, Indices, list[str]]:
+    def apart_from(indices: Indices) -> NDArray[np.bool_]:
+        return ~np.isin(population.unit, population.unit[indices])
+
+    marked = np.flatnonzero(rows["split"] == "test")
+    if len(marked):
+        order = population.fixed_order(marked)
+        usual = order[:DEFAULT_SIZE]
+        notes = ["The data set's own split is used."]
+        notes += left_out((~apart_from(marked)).sum() - len(marked), "whose group is also in test")
+    else:
+        order = population.fixed_order(np.flatnonzero(rows["split"] == ""))
+        if not len(order):
+            raise UnstickError("The split column marks every row as train, and none as test.")
+        # However large the groups are, the last one is kept for training.
+        spare = order[population.unit[order] != population.unit[order[-1]]]
+        usual, notes = spare[: min(DEFAULT_SIZE, len(order) // 2)], []
+    if test_size is not None and test_size > len(order):
+        raise UnstickError(
+            f"--test-size is {test_size:,}, but only {counted(len(order))} can be used to test."
+        )
+    test = usual if test_size is None else order[:test_size]
+
+    free = apart_from(marked if len(marked) else test)
+    if not len(test) or not free.any():
+        raise UnstickError(
+            f"Testing on {len(test):,} of {counted(len(rows))} leaves nothing to "
+            f"{'train' if len(test) else 'test'} on. No text or group may be on both sides."
+        )
+    if train_size is not None and train_size > free.sum():
+        raise UnstickError(
+            f"--train-size is {train_size:,}, but only {free.sum():,} of {counted(len(rows))} "
+            f"remain beside the {len(test):,} for testing."
+        )
+    preferred = np.flatnonzero(free & apart_from(usual))
+    size = train_size or min(DEFAULT_SIZE, len(preferred) or int(free.sum()))
+    train = population.draw(preferred, size, rng)
+    if short := size - len(train):
+        more = population.draw(np.flatnonzero(free & ~apart_from(usual)), short, rng)
+        train = np.concatenate([train, more])
+        notes.append(f"Training takes {counted(short)} that a run of the default size tests on.")
+    return train, test, notes
+
+
+def _check_request(
+    dataset: Dataset, train_size: int | None, test_size: int | None, folds: int | None, seed: int
+) -> None:
+    limits = [("train-size", train_size, 2), ("test-size", test_size, 2), ("folds", folds, 2)]
+    for flag, value, least in [*limits, ("seed", seed, 0)]:
+        if value is not None and value < least:
+            raise UnstickError(f"--{flag} must be at least {least}, and is {value}.")
+    if folds and (train_size or test_size):
+        raise UnstickError("--folds uses every row, so leave out --train-size and --test-size.")
+    if folds and (dataset.rows["split"] != "").any():
+        raise UnstickError(f"{dataset.name} has a fixed split, so leave out --folds.")
+
+
+def _check_classes(dataset: Dataset, splits: list[Split]) -> list[str]:
+    """Stop where a part has too few classes to measure anything, and name rare ones otherwise."""
+    task = dataset.task
+
+    def tally(rows: pd.DataFrame) -> pd.Series:
+        return rows["gold"].explode().value_counts().reindex(task.names, fill_value=0)
+
+    total = tally(dataset.rows)
+    if not task.multilabel and (total > 0).sum() < 2:
+        raise UnstickError(f"{dataset.name} has only one class, {total.idxmax()!r}.")
+    parts = [("test", pd.concat([split.test for split in splits]))]
+    for train in (split.train for split in splits):
+        parts += [("training", train[~train["validation"]])]
+        parts += [("validation", train[train["validation"]])]
+    absent: dict[str, set[str]] = {"training": set(), "validation": set(), "test": set()}
+    for part, rows in parts:
+        if rows.empty:
+            raise UnstickError(f"There are too few rows or groups to set {part} rows aside.")
+        counts = tally(rows)
+        lacking = total[(counts == 0) & (total > 0)].sort_values(kind="stable")
+        if not task.multilabel and (counts > 0).sum() < 2:
+            raise UnstickError(
+                f"The class {lacking.index[0]!r} is too small to split: of its "
+                f"{counted(lacking.iloc[0])}, none is among the {len(rows):,} for {part}. "
+                "Label more of it, or use larger sizes or more groups."
+            )
+        absent[part] |= set(lacking.index)
+    notes = [
+        f"Too rare to be among the {part} rows{' of every fold' * (len(splits) > 1)}: "
+        f"{listed(sorted(names))}."
+        for part, names in absent.items()
+        if names
+    ]
+    if unused := list(total.index[total == 0]):
+        notes.append(f"No row has the label {listed(unused)}.")
+    return notes
