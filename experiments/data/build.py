@@ -82,7 +82,7 @@ def _fix_split(rows: pd.DataFrame, columns: Columns) -> tuple[pd.DataFrame, list
     if strange := set(given.unique()) - set(sides):
         raise UnstickError(
             f"The split column {columns.split!r} holds {listed(sorted(strange))}. "
-            "It may hold train, dev, test or nothing."
+            "It may hold train, dev, test or nothing. If it is no split, rename it."
         )
     rows = rows.assign(split=given.map(sides).astype("str"))
     notes = []

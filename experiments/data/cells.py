@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +27,8 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def cell_text(value: Any) -> str:
     if isinstance(value, str):
-        return value
+        # JSON can hold half of an emoji, which no tokenizer accepts.
+        return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, list | tuple | set | np.ndarray):
         return json.dumps([cell_text(part) for part in value], ensure_ascii=False)
     if pd.isna(value):
@@ -38,14 +40,15 @@ def cell_text(value: Any) -> str:
 
 def tidy(value: str) -> str:
     """A label without stray spaces, and `1.0` as `1`."""
-    value = " ".join(value.split())
+    value = unicodedata.normalize("NFC", " ".join(value.split()))
     whole = WHOLE_NUMBER.fullmatch(value)
     return whole[1] or whole[2] if whole else value
 
 
 def key(value: str) -> str:
     """The form in which two raw labels count as the same."""
-    return fold(tidy(value))
+    value = fold(tidy(unicodedata.normalize("NFKC", value)))
+    return value.rstrip(".") or value
 
 
 def number(value: str) -> float | None:

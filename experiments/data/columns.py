@@ -31,7 +31,7 @@ def find_text_column(table: pd.DataFrame, named: str | None) -> str:
         return find_column(table, named)
     found = _called(table, {"text"}) or _called(table, TEXT_NAMES)
     found = found or [column for column in table.columns if _is_prose(table[column])]
-    return _only(found or list(table.columns), "text")
+    return _only(found or _in_use(table), "text")
 
 
 def find_columns(table: pd.DataFrame, named: Columns, task: Task | None) -> Columns:
@@ -74,7 +74,7 @@ def _find_label_columns(table: pd.DataFrame, task: Task | None) -> list[str]:
         merged = [value for values in task.merge.values() for value in values]
         if one_each := _called(table, {fold(name) for name in [*task.names, *merged]}):
             return one_each
-    return [_only(_called(table, LABEL_NAMES) or list(table.columns), "label")]
+    return [_only(_called(table, LABEL_NAMES) or _in_use(table), "label")]
 
 
 def _called(table: pd.DataFrame, names: Collection[str]) -> list[str]:
@@ -84,6 +84,11 @@ def _called(table: pd.DataFrame, names: Collection[str]) -> list[str]:
         for column in table.columns
         if (name := fold(str(column))) in names or re.sub(r"\.\d+$", "", name) in names
     ]
+
+
+def _in_use(table: pd.DataFrame) -> list[str]:
+    # The reader gives this name to a saved index, and to the gap after a trailing separator.
+    return [column for column in table.columns if not str(column).startswith("Unnamed: ")]
 
 
 def _is_prose(column: pd.Series) -> bool:

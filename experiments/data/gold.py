@@ -25,7 +25,8 @@ def gold_labels(cells: pd.DataFrame, task: Task) -> tuple[pd.DataFrame, list[str
         rule = "their majority" if task.threshold is None else "set by the threshold"
         notes.append(
             f"The columns {listed(columns.label)} are read as coders, and the gold label is "
-            f"{rule}. They disagree on {counted(rows['disputed'].sum())}."
+            f"{rule}. They disagree on {counted(rows['disputed'].sum())}. "
+            "If each is a label of its own, set multilabel = true in a task file."
         )
     if columns.adjudicated:
         rulings = cells[columns.adjudicated]

@@ -1,5 +1,6 @@
 """A Task for a file that comes without one: the labels are those in the data."""
 
+import re
 from collections import Counter
 
 import pandas as pd
@@ -9,6 +10,9 @@ from unstick.experiments.data.labels import MISSING, NO, YES, as_list, is_blank,
 from unstick.experiments.data.wording import listed
 from unstick.programs.errors import UnstickError
 from unstick.programs.task import MAX_LABELS, Task
+
+# Likelier one number than two labels.
+DECIMAL_COMMA = re.compile(r"0,\d+|\d+,0+")
 
 
 def infer_task(cells: pd.DataFrame) -> Task:
@@ -49,7 +53,7 @@ def _holds_several(values: Counter[str]) -> bool:
     return any(
         len(found := parts(cell)) > 1 and all(key(part) in alone for part in found)
         for cell in values
-        if number(key(cell)) is None
+        if not DECIMAL_COMMA.fullmatch(cell.strip())
     )
 
 

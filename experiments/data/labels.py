@@ -47,6 +47,8 @@ class Codebook:
 
     def __init__(self, task: Task) -> None:
         self.task = task
+        if len({key(name) for name in task.names}) < len(task.names):
+            raise UnstickError("labels: two of them read alike in a file, as 1 and 1.0 do.")
         merged: dict[str, str] = {}
         for label, values in task.merge.items():
             for value in values:
@@ -92,7 +94,8 @@ class Codebook:
         return self.meanings[key(value)]
 
     def _labels(self, cell: str) -> list[str] | None:
-        if key(cell) not in self.meanings:
+        # Here `3,0` is two labels, and not the number 3.
+        if key(cell) not in self.meanings or re.fullmatch(r"\d+,\d+", cell.strip()):
             found = {self.meanings[key(part)] for part in parts(cell)}
         elif self.meanings[key(cell)] or key(cell) in {"none", *map(key, self.task.ignore)}:
             found = {self.meanings[key(cell)]}
@@ -109,7 +112,8 @@ class Codebook:
         share = number(value)
         if self.task.threshold is None or share is None or not 0 <= share <= 1:
             raise KeyError(value)
-        return share >= self.task.threshold
+        # A share of 0.7 that was stored in 32 bits reads as 0.69999999.
+        return share >= self.task.threshold - 1e-7
 
     def _read(self, column: pd.Series, convert: Callable[[str], Any]) -> pd.Series:
         strange: set[str] = set()

@@ -9,7 +9,7 @@ import pandas as pd
 from unstick.experiments.data.build import build_dataset
 from unstick.experiments.data.catalog import NAMES, entry
 from unstick.experiments.data.dataset import Dataset
-from unstick.experiments.data.files import read_table
+from unstick.experiments.data.files import read_table, reading_notes
 from unstick.programs.errors import UnstickError
 from unstick.programs.task import Columns, Task
 
@@ -43,7 +43,8 @@ def load_dataset(
     else:
         path = _existing(source)
         # A user's file never runs under a benchmark's name.
-        name, table = path.name if path.stem in (SAMPLE, *NAMES) else path.stem, read_table(path)
+        name = path.name if path.stem in (SAMPLE, *NAMES) else path.stem
+        table, notes = read_table(path), reading_notes(path)
 
     task = _override(own, task) if own else task
     asked = Columns.model_validate(
@@ -73,7 +74,10 @@ def _override(own: Task, task: Task | None) -> Task:
     """A user's Task for a named set need not repeat where its labels are, or how they are coded."""
     if task is None:
         return own
-    inherited: dict[str, object] = {"columns": _overlay(own.columns, task.columns)}
+    columns = own.columns
+    if task.multilabel and not own.multilabel:
+        columns = columns.model_copy(update={"label": []})
+    inherited: dict[str, object] = {"columns": _overlay(columns, task.columns)}
     if set(task.names) == set(own.names) and not task.merge:
         inherited |= {"merge": own.merge, "ignore": task.ignore or own.ignore}
         if task.names == own.names:

@@ -1,0 +1,1 @@
+"""One reader for each family of formats. Each gives column names and an iterator of rows."""
