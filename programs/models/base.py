@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
@@ -15,6 +16,8 @@ from unstick.programs.models.budget import Budget, BudgetError
 from unstick.programs.models.cache import Cache
 
 Status = Literal["ok", "unparseable", "refused", "failed"]
+
+_COUNTING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,9 @@ class Usage:
     def since(self, earlier: "Usage") -> "Usage":
         return Usage(*(a - b for a, b in zip(astuple(self), astuple(earlier), strict=True)))
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
     def snapshot(self) -> "Usage":
         return replace(self)
 
@@ -91,6 +97,8 @@ class Model(ABC):
         self.usage = Usage()
         self.cache = Cache(cache_folder())
         self.on_answers: Callable[[int], None] = lambda count: None
+        #: The text of the latest reply that held no answer, for error messages.
+        self.last_invalid = ""
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # DSPy's optimizers copy Programs freely; the weights and the counters must stay shared.
@@ -99,7 +107,12 @@ class Model(ABC):
     @property
     @abstractmethod
     def identity(self) -> dict[str, str]:
-        """All that could change an answer, besides the request. It is stored, so holds no secret."""
+        """All that could change an answer, besides the request. It is stored: no secrets."""
+
+    @property
+    def record(self) -> dict[str, str]:
+        """What results and exports say about it."""
+        return {"name": self.name, **self.identity}
 
     @property
     def window(self) -> int | None:
@@ -121,6 +134,10 @@ class Model(ABC):
     def states_confidence(self, several: bool) -> bool:
         """Whether the prompt must ask for a confidence, because there are no probabilities."""
         return False
+
+    def estimate(self, calls: int, input_tokens: int) -> float | None:
+        """Expected dollars for so many labelling calls, if the price is known."""
+        return 0.0
 
     def score(
         self, prompts: Sequence[str], answers: Answers | Sequence[Answers], state: bool = False
@@ -163,17 +180,23 @@ class Model(ABC):
         missing = [key for key in distinct if key not in replies]
         self.on_answers(len(keys) - len(missing))
 
-        allowed = missing[: self.budget.affordable(len(missing))]
-        for ready in ask([distinct[key] for key in allowed]) if allowed else ():
-            new = {allowed[position]: reply for position, reply in ready.items()}
-            self._keep(new)
-            replies |= new
+        allowed = missing[: self.budget.take(len(missing))]
+        try:
+            for ready in ask([distinct[key] for key in allowed]) if allowed else ():
+                new = {allowed[position]: reply for position, reply in ready.items()}
+                replies |= new
+                self._keep(new)
+        finally:
+            self.budget.give_back(sum(key not in replies for key in allowed))
         if len(allowed) < len(missing):
             raise BudgetError(f"Stopped at the cap of {self.budget.max_calls} model calls.")
 
-        self.usage.answers += len(keys)
-        self.usage.tokens += sum(reply.tokens for reply in replies.values())
-        self.usage.uncached_cost += sum(reply.cost for reply in replies.values())
+        with _COUNTING:
+            self.usage.answers += len(keys)
+            self.usage.tokens += sum(reply.tokens for reply in replies.values())
+            self.usage.uncached_cost += sum(reply.cost for reply in replies.values())
+        invalid = (reply.text for reply in replies.values() if reply.status != "ok")
+        self.last_invalid = next(invalid, self.last_invalid)
         return [replies[key] for key in keys]
 
     def _keep(self, new: dict[bytes, Reply]) -> None:
@@ -184,7 +207,7 @@ class Model(ABC):
                 if reply.status != "failed"
             }
         )
-        self.budget.calls += len(new)
-        self.usage.calls += len(new)
-        self.usage.cost += sum(reply.cost for reply in new.values())
+        with _COUNTING:
+            self.usage.calls += len(new)
+            self.usage.cost += sum(reply.cost for reply in new.values())
         self.on_answers(len(new))
