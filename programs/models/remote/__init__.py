@@ -1,0 +1,1 @@
+"""Models behind an API: a provider's, or one's own server."""
