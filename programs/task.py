@@ -1,6 +1,7 @@
 """A Task says what to label. It is stored as a small TOML file."""
 
 import tomllib
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -31,7 +32,7 @@ OneOrMore = Annotated[
 
 def fold(text: str) -> str:
     """The form in which two texts, or two labels, count as the same."""
-    return " ".join(text.split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
 
 
 class Section(BaseModel):

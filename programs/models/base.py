@@ -87,9 +87,8 @@ class Model(ABC):
     lacks, and only once for a repeated prompt.
     """
 
-    #: Whether its hidden state can be read, and whether it is able to write instructions.
+    #: Whether its hidden state can be read.
     has_state = False
-    writes_well = False
 
     def __init__(self, name: str, budget: Budget | None = None) -> None:
         self.name = name

@@ -24,8 +24,6 @@ USUAL_ANSWER, USUAL_REASONING = 8, 500
 class RemoteModel(Model):
     """Any provider that DSPy reaches, or an OpenAI-compatible server at `api_base`."""
 
-    writes_well = True
-
     def __init__(
         self,
         name: str,
@@ -70,6 +68,11 @@ class RemoteModel(Model):
             "confidence": self.confidence,
             "settings": self._route.settings,
         }
+
+    @property
+    def record(self) -> dict[str, str]:
+        served = {"served": self.served["model"], "date": self.served["date"]} if self.served else {}
+        return super().record | served
 
     @property
     def served(self) -> dict[str, str]:

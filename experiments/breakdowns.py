@@ -1,0 +1,88 @@
+"""Further tables about a comparison: by Model, by the coders' agreement, and across seeds."""
+
+import numpy as np
+import pandas as pd
+
+from unstick.experiments.data.dataset import CODER
+from unstick.programs.counts import Flags, Floats
+from unstick.programs.predictions import Outcome
+from unstick.programs.uncertainty import share
+from unstick.tracking.findings import KEY, REFERENCE, rows_of
+
+SPREAD_OF = ["accuracy", "macro_f1", "rescue", "corruption"]
+# The Conditions over which Casanova et al. pool their rescue rate.
+POOLED = (
+    "definition",
+    "few-shot",
+    "few-shot-definition",
+    "bootstrap",
+    "mipro",
+    "mipro-no-definition",
+)
+
+
+def rates(predictions: list[pd.DataFrame], reference: pd.DataFrame) -> dict[str, float]:
+    """Rescue and corruption, pooled over Conditions. An item's answers count as one group."""
+    before = Outcome(reference)
+    right = np.sum([Outcome(own).right for own in predictions], axis=0, dtype=float)
+
+    def by_group(values: Floats | Flags) -> Floats:
+        return np.asarray(before.by_group(values).sum(axis=1))
+
+    count = len(predictions)
+    rescue = share(by_group(right * ~before.right), by_group(~before.right) * count)
+    corruption = share(by_group((count - right) * before.right), by_group(before.right) * count)
+    errors = {"reference_errors": int((~before.right).sum())}
+    return errors | rescue.columns("rescue") | corruption.columns("corruption")
+
+
+def by_model(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+    """The first paper's table: prompts alone, as they answer."""
+    rows = []
+    for _, pooled in results[results["condition"].isin(POOLED)].groupby(KEY[:2], sort=False):
+        keys = pooled[KEY].to_dict("records")
+        reference = rows_of(predictions, keys[0] | {"condition": REFERENCE})
+        rows.append(
+            keys[0]
+            | {"condition": ", ".join(pooled["condition"])}
+            | rates([rows_of(predictions, key) for key in keys], reference)
+        )
+    return pd.DataFrame(rows).rename(columns={"condition": "conditions"})
+
+
+def by_agreement(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for key in results[KEY].to_dict("records"):
+        own, reference = (
+            rows_of(predictions, key),
+            rows_of(predictions, key | {"condition": REFERENCE}),
+        )
+        for disputed, items in own.groupby("disputed"):
+            rows.append(
+                key
+                | {"items": "disputed" if disputed else "agreed", "n": len(items)}
+                | {"accuracy": Outcome(items).right.mean()}
+                | rates([items], reference.loc[items.index])
+            )
+    return pd.DataFrame(rows)
+
+
+def coder_tables(
+    rows: pd.DataFrame, results: pd.DataFrame, predictions: pd.DataFrame, winner: pd.Series
+) -> dict[str, pd.DataFrame]:
+    from unstick.experiments.data.agreement import coder_agreement
+
+    won = rows_of(predictions, winner)
+    disputed = rows.loc[rows["disputed"], ["id", "text", "gold", *rows.filter(like=CODER)]]
+    return {
+        "agreement": coder_agreement(won, won["prediction"]),
+        "by_agreement": by_agreement(results, predictions),
+        "disputed": disputed.merge(won[["id", "prediction"]], on="id", how="left"),
+    }
+
+
+def with_spread(results: pd.DataFrame, repeats: pd.DataFrame) -> pd.DataFrame:
+    """Add each figure's mean and standard deviation over the seeds."""
+    spread = repeats.groupby(KEY)[SPREAD_OF].agg(["mean", "std"])
+    spread.columns = [f"{name}_{'sd' if kind == 'std' else kind}" for name, kind in spread.columns]
+    return results.merge(spread.reset_index(), on=KEY, how="left")

@@ -1,0 +1,37 @@
+"""From an export back to a Program, on the Model that it was measured on."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from unstick.experiments.models import LOCAL, budget_of, open_model
+from unstick.experiments.settings import Access
+from unstick.experiments.spending import confirm
+from unstick.programs.models.base import Model
+from unstick.programs.program import Program
+from unstick.tracking.export import read_stored, restore
+
+
+def load_program(folder: Path, model: Any, access: Access) -> Program:
+    stored = read_stored(folder.expanduser())
+    opened = _open(stored.model, model, access) if stored.model else None
+    return restore(folder.expanduser(), stored, opened)
+
+
+def _open(record: dict[str, str], named: Any, access: Access) -> Model:
+    name = named or record.get("name", "")
+    if isinstance(name, Model) or name.startswith(LOCAL):
+        return open_model(name, access, budget_of(access), record.get("revision"))
+
+    # An export can come from anyone, so only the user can say that texts may go to its address.
+    if not (access.api_base or access.dry_run or (named and not record.get("api_base"))):
+        address = record.get("api_base") or f"the provider {name.partition('/')[0]}"
+        confirm(f"This Program sends your texts to {name} at {address}.", access)
+    reach = replace(
+        access,
+        api_base=access.api_base or record.get("api_base") or None,
+        confidence="stated" if record.get("confidence") == "stated" else "auto",
+    )
+    model: Any = open_model(name, reach, budget_of(access))
+    model.expected = record.get("served")
+    return model  # type: ignore[no-any-return]

@@ -1,0 +1,59 @@
+"""What the Python API returns from a Study."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from unstick.programs.errors import UnstickError
+from unstick.programs.program import Program
+from unstick.tracking.export import BEST, Export
+from unstick.tracking.findings import Findings
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    findings: Findings
+    #: Where it was saved, and its MLflow run. A dry run has neither.
+    folder: Path | None = None
+    exports: list[Export] = field(default_factory=list)
+    run_id: str | None = None
+    #: Why MLflow does not have all of it, if that is so.
+    tracking_problem: str | None = None
+
+    @classmethod
+    def of_preview(cls, study: str, preview: pd.DataFrame) -> "Result":
+        total = preview[["calls", "tokens", "cost"]].sum()
+        cost = "an unknown cost" if preview["cost"].isna().any() else f"${total['cost']:,.2f}"
+        line = (
+            f"About {total['calls']:,.0f} calls, {total['tokens']:,.0f} prompt tokens and {cost}, "
+            "less what is cached. No model was called."
+        )
+        return cls(Findings(study, [line], {"preview": preview}, pd.DataFrame()))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The main table."""
+        return next(iter(self.tables.values()))
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return self.findings.tables
+
+    @property
+    def predictions(self) -> pd.DataFrame:
+        return self.findings.predictions
+
+    @property
+    def summary(self) -> str:
+        return "\n".join(self.findings.summary)
+
+    @property
+    def best(self) -> Program:
+        for export in self.exports:
+            if BEST in export.folders:
+                return export.program
+        raise UnstickError("Only a finished run of `optimize` has a winning Program.")
+
+    def __repr__(self) -> str:
+        return self.summary

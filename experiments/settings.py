@@ -1,0 +1,78 @@
+"""Every option, once: the Python API takes them as keywords, and the command line as flags.
+
+`--help` imports this module, so it uses the standard library alone.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+DEFAULT_MODEL = "hf/google/flan-t5-base"
+
+
+def option(default: Any, help: str, panel: str, repeats: bool = False) -> Any:
+    return field(default=default, metadata={"help": help, "panel": panel, "repeats": repeats})
+
+
+DATA, COMPARISON, MODELS, SPENDING = "Data", "Comparison", "Models", "Spending"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Access:
+    """How to reach a Model, and what may be spent on it."""
+
+    api_base: str | None = option(None, "The address of an OpenAI-compatible server.", MODELS)
+    confidence: Literal["auto", "stated"] = option(
+        "auto",
+        "'stated' has an API model state its confidence, even with log-probabilities.",
+        MODELS,
+    )
+    concurrency: int = option(16, "Requests in flight to an API model.", MODELS)
+    price: str | None = option(None, "Dollars for a million tokens, as INPUT,OUTPUT.", SPENDING)
+    max_calls: int | None = option(None, "Stop after this many model calls.", SPENDING)
+    max_cost: float | None = option(None, "Stop before spending more dollars than this.", SPENDING)
+    dry_run: bool = option(False, "Show calls, tokens and cost, and call no model.", SPENDING)
+    yes: bool = option(False, "Go ahead without asking for confirmation.", SPENDING)
+    quiet: bool = option(False, "Show no progress.", SPENDING)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Access):
+    """What a Study runs on."""
+
+    task: Any = option(None, "A task file.", DATA)
+    definition: str | None = option(None, "The definition, in place of the task's.", DATA)
+    text_column: str | None = option(None, "The column of texts.", DATA)
+    label_column: str | Sequence[str] = option(
+        (), "The column of labels. Repeat it for several coders.", DATA, repeats=True
+    )
+    adjudicated_column: str | None = option(None, "Labels that settle coders' disputes.", DATA)
+    split_column: str | None = option(None, "A column that says train or test.", DATA)
+    group_column: str | None = option(None, "Keep its groups on one side of the split.", DATA)
+    train_size: int | None = option(None, "Labelled rows that a condition may use.", DATA)
+    test_size: int | None = option(None, "Test items.", DATA)
+    folds: int | None = option(None, "Cross-validate. The default below 500 labels is 5.", DATA)
+    seed: int = option(0, "Varies the training rows and the optimizers, never the test rows.", DATA)
+    model: Any = option(
+        (), f"provider/name. Repeat it to compare models. Default: {DEFAULT_MODEL}.", MODELS, True
+    )
+    proposer: Any = option(None, "A stronger model to write the optimizers' instructions.", MODELS)
+    conditions: str | Sequence[str] | None = option(
+        None, "Names separated by commas, or 'paper'. Zero-shot always runs.", COMPARISON
+    )
+    objective: str = option(
+        "macro-f1", "Or accuracy, micro-f1, kappa, f1:LABEL, recall@PRECISION:LABEL.", COMPARISON
+    )
+    effort: Literal["light", "medium", "heavy"] = option(
+        "light", "How long the optimizers search.", COMPARISON
+    )
+    repeats: int = option(1, "Run with this many seeds, and report the spread.", COMPARISON)
+    out: Path | str | None = option(
+        None, "The folder for results. Default: under results/.", COMPARISON
+    )
+
+
+def several(value: Any) -> list[Any]:
+    """An option that may repeat, as a list."""
+    return list(value) if isinstance(value, list | tuple) else [value]

@@ -1,0 +1,250 @@
+"""What every Study does around its Conditions: open, preview, run, save and track."""
+
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unstick.experiments.conditions import Condition, Setup
+from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.data.load import load_dataset
+from unstick.experiments.data.splits import Plan, plan_splits
+from unstick.experiments.models import budget_of, open_model
+from unstick.experiments.progress import Progress
+from unstick.experiments.result import Result
+from unstick.experiments.runner import run_condition
+from unstick.experiments.settings import DEFAULT_MODEL, Settings, several
+from unstick.experiments.spending import confirm_spend
+from unstick.experiments.tables import Run, split_table, tabulate
+from unstick.optimizers.proposer import Proposer
+from unstick.programs.counts import Objective
+from unstick.programs.errors import UnstickError
+from unstick.programs.models.base import Model
+from unstick.programs.models.budget import BudgetError
+from unstick.programs.task import Task
+from unstick.programs.uncertainty import detectable_difference
+from unstick.tracking.export import Export
+from unstick.tracking.findings import RESULTS_FORMAT, Findings
+from unstick.tracking.folder import check_folder, save
+from unstick.tracking.runs import ParentRun
+
+LIBRARIES = ("unstick", "dspy", "transformers", "torch", "scikit-learn", "optuna", "mlflow")
+TEXTS_TO_SIZE = 200
+
+
+@dataclass(frozen=True)
+class Job:
+    """Some Conditions for one Model on one Dataset, with one seed."""
+
+    dataset: Dataset
+    plan: Plan
+    setup: Setup
+    conditions: Sequence[Condition]
+
+    def size(self, condition: Condition) -> tuple[int, int]:
+        """About how many calls and prompt tokens it takes, if nothing is cached."""
+        items = sum(len(split.train) + len(split.test) for split in self.plan.splits)
+        calls = items * condition.calls_an_item
+        calls += condition.search_calls(self.setup) * len(self.plan.splits)
+        prompt = condition.typical(self.setup).describe()
+        rows = self.setup.train[:TEXTS_TO_SIZE]
+        tokens = self.setup.model.count_tokens(
+            [prompt + text[:20_000] for text in rows["beside"] + rows["text"]]
+        )
+        return calls, int(calls * np.minimum(tokens, self.setup.model.window or np.inf).mean())
+
+
+class Study:
+    """Reading the data comes first, and loads no Model, so that mistakes show at once."""
+
+    def __init__(self, name: str, sources: Sequence[Any], settings: Settings) -> None:
+        if settings.repeats < 1:
+            raise UnstickError(f"--repeats must be at least 1, and is {settings.repeats}.")
+        self.name, self.settings = name, settings
+        self.progress = Progress(settings.quiet)
+        self.budget = budget_of(settings)
+        self.datasets = [self._load(source) for source in sources]
+        if len({dataset.name for dataset in self.datasets}) < len(self.datasets):
+            raise UnstickError("Two of the data sets have the same name.")
+        self.notes: list[str] = []
+        self.models: list[Model] = []
+        self.runs: list[Run] = []
+        self.title = f"{name} {' '.join(dataset.name for dataset in self.datasets)}".strip()
+        stamp = f"{self.title.replace(' ', '-')}-{datetime.now():%Y%m%d-%H%M%S}"
+        self.out = Path(settings.out or Path("results", stamp)).expanduser()
+
+    def note(self, *notes: str) -> None:
+        new = [note for note in dict.fromkeys(notes) if note not in self.notes]
+        self.notes += new
+        self.progress.say(*new)
+
+    def open_models(self) -> list[Model]:
+        names = list(dict.fromkeys(several(self.settings.model))) or [DEFAULT_MODEL]
+        self.models = self.models or [
+            open_model(name, self.settings, self.budget) for name in names
+        ]
+        return self.models
+
+    def jobs(self, conditions: Callable[[Dataset], Sequence[Condition]]) -> list[Job]:
+        settings, planned = self.settings, []
+        for dataset in self.datasets:
+            chosen, objective = (
+                conditions(dataset),
+                Objective.parse(settings.objective, dataset.task),
+            )
+            for seed in range(settings.seed, settings.seed + settings.repeats):
+                plan = plan_splits(
+                    dataset, settings.train_size, settings.test_size, settings.folds, seed
+                )
+                planned.append((dataset, chosen, objective, seed, plan))
+                self.note(*self._about(dataset, plan))
+
+        writer = settings.proposer and open_model(settings.proposer, settings, self.budget)
+        jobs = []
+        for model in self.open_models():
+            for dataset, chosen, objective, seed, plan in planned:
+                self._check_fit(dataset, plan, model)
+                setup = Setup(
+                    dataset.task,
+                    model,
+                    plan.splits[0].train,
+                    objective,
+                    seed,
+                    Proposer(writer),
+                    settings.effort,
+                )
+                jobs.append(Job(dataset, plan, setup, chosen))
+        return jobs
+
+    def preview(self, jobs: Sequence[Job]) -> pd.DataFrame:
+        """Calls, tokens and cost, found without a model call."""
+        rows = []
+        with self.budget.frozen():
+            for job in jobs:
+                for condition in job.conditions:
+                    calls, tokens = job.size(condition)
+                    key = (job.dataset.name, job.setup.model.name, condition.name)
+                    rows.append((*key, calls, tokens, job.setup.model.estimate(calls, tokens)))
+        columns = ["dataset", "model", "condition", "calls", "tokens", "cost"]
+        return pd.DataFrame(rows, columns=columns).astype({"cost": float})
+
+    def run(self, jobs: Sequence[Job]) -> list[Run]:
+        sizes = self.preview(jobs)
+        steps = sizes.itertuples()
+        with self.progress.showing(sizes["tokens"].sum()):
+            for job in jobs:
+                self.runs.append(run := Run(job.dataset, job.plan, []))
+                for condition, step in zip(job.conditions, steps, strict=False):
+                    name = f"{condition.name}, {step.model} on {step.dataset}"
+                    with self.progress.step(name, job.setup.model, step.calls, step.tokens):
+                        run.entries.extend(run_condition(condition, job.setup, job.plan))
+        return self.runs[-len(jobs) :]
+
+    def conduct(
+        self, preview: pd.DataFrame, work: Callable[[], tuple[Findings, list[Export]]]
+    ) -> Result:
+        """Do the work under an MLflow run, save its findings, and only then log them."""
+        if self.settings.dry_run:
+            return Result.of_preview(self.name, preview)
+        check_folder(self.out)
+        confirm_spend(preview, self.settings)
+        with ParentRun(self.title) as parent, self._keeping_what_is_finished(parent):
+            findings, exports = work()
+            saved = save(findings, exports, self.out)
+            problem = parent.log(findings, exports, saved)
+        return Result(findings, self.out, exports, parent.id, problem)
+
+    def findings(
+        self, summary: list[str], tables: dict[str, pd.DataFrame], predictions: pd.DataFrame
+    ) -> Findings:
+        first_runs = {run.dataset.name: run for run in reversed(self.runs)}
+        if first_runs:
+            tables = tables | {"split": pd.concat(map(split_table, first_runs.values()))}
+        facts = {
+            "format": RESULTS_FORMAT,
+            "date": f"{datetime.now(UTC):%Y-%m-%d}",
+            **{
+                name: getattr(self.settings, name)
+                for name in ("seed", "objective", "effort", "repeats")
+            },
+            "datasets": {
+                dataset.name: {"checksum": dataset.checksum} | _sizes(first_runs.get(dataset.name))
+                for dataset in self.datasets
+            },
+            "models": {model.name: model.record for model in self.models},
+            "versions": {"python": platform.python_version()}
+            | {name: version(name) for name in LIBRARIES},
+        }
+        tasks = {dataset.name: dataset.task for dataset in self.datasets}
+        return Findings(self.name, summary, tables, predictions, self.notes, facts, tasks)
+
+    @property
+    def first_seed_runs(self) -> list[Run]:
+        seed = self.settings.seed
+        return [run for run in self.runs if run.entries and run.entries[0].setup.seed == seed]
+
+    @contextmanager
+    def _keeping_what_is_finished(self, parent: ParentRun) -> Iterator[None]:
+        """At a cap, the finished Conditions go to a folder that cannot pass for the whole."""
+        try:
+            yield
+        except BudgetError as error:
+            message = f"{error} Every answer is cached, so the same command carries on from here."
+            if self.first_seed_runs:
+                findings = self.findings([f"Unfinished. {error}"], *tabulate(self.first_seed_runs))
+                parent.log(findings, [], save(findings, [], self.out / "unfinished"))
+                message += f" The finished conditions are in {self.out / 'unfinished'}."
+            raise BudgetError(message) from None
+
+    def _load(self, source: Any) -> Dataset:
+        settings = self.settings
+        task = settings.task
+        return load_dataset(
+            source,
+            task if task is None or isinstance(task, Task) else Task.read(Path(task)),
+            settings.definition,
+            settings.text_column,
+            several(settings.label_column),
+            settings.split_column,
+            settings.group_column,
+            settings.adjudicated_column,
+        )
+
+    def _about(self, dataset: Dataset, plan: Plan) -> list[str]:
+        items = sum(len(split.test) for split in plan.splits)
+        notes = [
+            *dataset.notes,
+            *plan.notes,
+            f"{len(plan.final):,} training rows and {items:,} test items; figures are per distinct "
+            "text. That can detect a difference of roughly "
+            f"{100 * detectable_difference(items):.0f} points of accuracy.",
+        ]
+        return [f"{dataset.name}: {note}" for note in notes]
+
+    def _check_fit(self, dataset: Dataset, plan: Plan, model: Model) -> None:
+        shares = model.readable_share([text[:1000] for text in plan.final["text"][:1000]])
+        unreadable = float(np.mean(np.array(shares) < 0.5))
+        finding = f"{model.name} cannot read most characters of {unreadable:.0%} of the texts of {dataset.name}"
+        if unreadable > 0.5:
+            raise UnstickError(f"{finding}. Choose a model whose tokenizer knows their script.")
+        if unreadable >= 0.01:
+            self.note(f"{finding}.")
+        if dataset.in_flan_training and "flan" in model.name.lower():
+            self.note(
+                f"{model.name} was trained on some of {dataset.name}, which may flatter it here."
+            )
+
+
+def _sizes(run: Run | None) -> dict[str, int]:
+    if run is None:
+        return {}
+    splits = run.plan.splits
+    test = sum(len(split.test) for split in splits)
+    return {"train_size": len(run.plan.final), "test_size": test, "folds": len(splits)}

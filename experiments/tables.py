@@ -1,0 +1,124 @@
+"""From the runner's entries to the tables that every Study reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.data.splits import Plan
+from unstick.experiments.runner import Entry
+from unstick.programs.counts import Objective
+from unstick.programs.measures import measure
+from unstick.programs.predictions import Outcome
+from unstick.programs.uncertainty import corrected, p_value
+from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, rows_of
+
+LEADING = ["n", "accuracy", "macro_f1", "rescue", "corruption", "net_gain", "invalid"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """All the entries of one Model on one Dataset, with one seed."""
+
+    dataset: Dataset
+    plan: Plan
+    entries: list[Entry]
+
+    def key(self, entry: Entry) -> dict[str, str]:
+        return dict(zip(KEY, (self.dataset.name, entry.setup.model.name, entry.name), strict=True))
+
+
+def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
+    """The tables by name, and the Predictions."""
+    results, prompts, trials, validation, predictions = [], [], [], [], []
+    for run in runs:
+        for entry in run.entries:
+            key, program = run.key(entry), entry.fits[0].program
+            results.append(key | _description(entry))
+            prompts.append(key | {"prompt": program.describe(), "start": entry.condition.start})
+            trials += [
+                key | {"trial": trial, "score": score}
+                for trial, score in enumerate(program.search.trials)
+            ]
+            validation += [
+                key | {"fold": fold, "score": fit.validation} for fold, fit in enumerate(entry.fits)
+            ]
+            predictions.append(pd.DataFrame(key, entry.predictions.index).join(entry.predictions))
+    pooled = pd.concat(predictions, ignore_index=True)
+    objectives = {run.dataset.name: run.entries[0].setup.objective for run in runs}
+    tables = {
+        "results": with_measures(pd.DataFrame(results), pooled, objectives),
+        "prompts": pd.DataFrame(prompts),
+        "trials": pd.DataFrame(trials, columns=[*KEY, "trial", "score"]),
+        "validation": pd.DataFrame(validation),
+    }
+    return tables, pooled
+
+
+def with_measures(
+    rows: pd.DataFrame, predictions: pd.DataFrame, objectives: dict[str, Objective]
+) -> pd.DataFrame:
+    """Each row's figures against its zero-shot, and a test of its objective, like with like."""
+    figures = []
+    for row in rows.to_dict("records"):
+        objective, own = objectives[row["dataset"]], rows_of(predictions, row)
+        fitted = row["kind"] == "trained" or row["condition"].endswith(THRESHOLD)
+        like = REFERENCE + THRESHOLD * (fitted and row["condition"] != REFERENCE + THRESHOLD)
+        tallies, rival = Outcome(own).tallies, rows_of(predictions, row | {"condition": like})
+        tested = row["condition"] != REFERENCE
+        figures.append(
+            measure(own, rows_of(predictions, row | {"condition": REFERENCE}))
+            | {
+                "objective": float(objective(tallies.sum(axis=0))),
+                "tested_against": like if tested else "",
+                "p_value": p_value(tallies, Outcome(rival).tallies, objective)
+                if tested
+                else np.nan,
+            }
+        )
+    measured = pd.DataFrame(figures, rows.index)
+    table = rows.drop(columns=measured.columns, errors="ignore").join(measured)
+    tests = table.dropna(subset="p_value").groupby(["dataset", "model"])["p_value"]
+    table["p_value"] = tests.transform(lambda values: corrected(list(values)))
+    first = [*KEY, *LEADING, "model_calls", "seconds"]
+    return table[[*first, *table.columns.drop(first)]]
+
+
+def _description(entry: Entry) -> dict[str, object]:
+    model, items = entry.setup.model, len(entry.predictions)
+    search = entry.fits[0].program.search
+    # Fitting a threshold costs no call, so the Condition's work stands in its first row alone.
+    first = not entry.name.endswith(THRESHOLD)
+    priced = model.estimate(0, 0) is not None
+    stated = model.states_confidence(entry.setup.task.multilabel)
+    return {
+        "model_calls": entry.usage.calls * first,
+        "seconds": round(entry.seconds * first, 2),
+        "kind": entry.condition.kind,
+        "validation": entry.validation,
+        "confidence_from": "stated" if stated else "probabilities",
+        "search_calls": entry.search_usage.answers,
+        "search_tokens": entry.search_usage.tokens,
+        "tokens_per_item": entry.test_usage.tokens / items,
+        "cost": entry.usage.cost * first if priced else np.nan,
+        "cost_per_1000": 1000 * entry.test_usage.uncached_cost / items if priced else np.nan,
+        "candidates": search.candidates,
+        "proposer": search.proposer,
+        "notes": " ".join(
+            dict.fromkeys(note for fit in entry.fits for note in fit.program.notes())
+        ),
+    }
+
+
+def split_table(run: Run) -> pd.DataFrame:
+    parts = [
+        pd.DataFrame({"dataset": run.dataset.name, "fold": fold, "id": rows["id"], "role": role})
+        for fold, split in enumerate(run.plan.splits)
+        for rows, role in (
+            (split.train, np.where(split.train["validation"], "validation", "train")),
+            (split.test, "test"),
+        )
+    ]
+    return pd.concat(parts, ignore_index=True)

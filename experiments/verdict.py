@@ -1,0 +1,160 @@
+"""The answer in plain words: who won, whether optimizing helped, and where the gain came from."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from unstick.programs.counts import Objective
+from unstick.programs.predictions import Outcome
+from unstick.programs.uncertainty import ALPHA, Estimate, corrected, difference, p_value
+from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, rows_of
+
+SIMPLEST_FIRST = ["hand-written", "optimized", "trained"]
+PROMPTS = SIMPLEST_FIRST[:2]
+
+
+def ranked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The rows that may win, simplest first, so that the first of equal scores is the simpler."""
+    rows = tables["results"].merge(tables["prompts"], on=KEY)
+    rows = rows[rows["kind"].isin(SIMPLEST_FIRST)].assign(
+        rank=lambda rows: rows["kind"].map(SIMPLEST_FIRST.index),
+        fitted=lambda rows: rows["condition"].str.endswith(THRESHOLD),
+        size=lambda rows: rows["prompt"].str.len(),
+    )
+    return rows.sort_values(["rank", "fitted", "size"], kind="stable", ignore_index=True)
+
+
+def best(rows: pd.DataFrame, score: str = "validation") -> pd.Series:
+    return rows.loc[rows[score].round(9).idxmax()]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The best of some Conditions. Each fold chooses on its own validation rows, so the pooled
+    predictions measure the choosing too."""
+
+    name: str
+    outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Contrast:
+    question: str
+    after: Choice
+    before: Choice
+    gap: Estimate
+    p: float
+
+    def __str__(self) -> str:
+        if self.p >= ALPHA:
+            call = "cannot tell them apart"
+        else:
+            call = f"{'better' if self.gap.value > 0 else 'worse'} by more than chance"
+        return (
+            f"{self.after.name} against {self.before.name}: {self.gap.value:+.3f} (95% interval "
+            f"{self.gap.low:+.3f} to {self.gap.high:+.3f}, corrected p = {self.p:.2g}), {call}."
+        )
+
+
+class Verdict:
+    """Uses test rows only to report. Everything is chosen on validation rows."""
+
+    def __init__(
+        self, tables: dict[str, pd.DataFrame], predictions: pd.DataFrame, objective: Objective
+    ) -> None:
+        self._validation, self._predictions = tables["validation"], predictions
+        self._objective = objective
+        rows = ranked(tables)
+        self.winner = best(rows)
+        self.best_prompt = best(rows[rows["kind"].isin(PROMPTS)])
+        self._several_models = rows["model"].nunique() > 1
+        self._rows = rows[rows["model"] == self.winner["model"]]
+        self._chosen = self._choose(rows)
+
+    def contrasts(self) -> list[Contrast]:
+        rows = self._rows
+        written, optimized, trained = (rows[rows["kind"] == kind] for kind in SIMPLEST_FIRST)
+        prompts = rows[rows["kind"].isin(PROMPTS) & rows["fitted"]]
+        pairs = {
+            "Optimized against hand-written, each with a fitted threshold": (
+                optimized[optimized["fitted"]],
+                written[written["fitted"]],
+            ),
+            "Optimized against hand-written, as they answer": (
+                optimized[~optimized["fitted"]],
+                written[~written["fitted"]],
+            ),
+            "Trained parts against the best prompt": (trained, prompts),
+        }
+        sides = {
+            question: (self._choose(after), self._choose(before))
+            for question, (after, before) in pairs.items()
+            if len(after) and len(before)
+        }
+        if self._chosen.name != REFERENCE:
+            sides["The winner against zero-shot"] = (self._chosen, self._named(REFERENCE))
+        p_values = [
+            p_value(a.outcome.tallies, b.outcome.tallies, self._objective)
+            for a, b in sides.values()
+        ]
+        return [
+            Contrast(question, a, b, difference(a.outcome, b.outcome, self._objective), p)
+            for (question, (a, b)), p in zip(sides.items(), corrected(p_values), strict=True)
+        ]
+
+    def gains(self) -> pd.DataFrame:
+        """The winner's gain over zero-shot, as steps that add up to it."""
+        steps = {"threshold": self._named(REFERENCE + THRESHOLD)}
+        if self.winner["kind"] == "trained":
+            steps["prompt"] = self._choose(self._rows[self._rows["kind"].isin(PROMPTS)])
+            steps["trained parts"] = self._chosen
+        else:
+            steps["prompt"] = self._chosen
+        rows, before = [], self._named(REFERENCE)
+        for source, after in steps.items():
+            gap = difference(after.outcome, before.outcome, self._objective)
+            rows.append(
+                {"source": source, "from": before.name, "to": after.name, **gap.columns("gain")}
+            )
+            before = after
+        return pd.DataFrame(rows)
+
+    def sentences(self) -> list[str]:
+        won, objective = self.winner, self._objective.name
+        model = f" on {won['model']}" if self._several_models else ""
+        lines = [
+            f"The winner, chosen on validation rows, is {won['condition']}{model}. On the test items "
+            f"its {objective} is {won['objective']:.3f}. It rescues {won['rescued']:,} of zero-shot's "
+            f"{won['reference_errors']:,} errors, and corrupts {won['corrupted']:,} of its "
+            f"{won['reference_right']:,} right answers."
+        ]
+        if self._chosen.name != won["condition"]:
+            lines[0] += (
+                f" Choosing a winner inside each fold gives {self._value(self._chosen):.3f}, "
+                "which is the figure to expect on new texts."
+            )
+        lines += [f"{contrast.question}. {contrast}" for contrast in self.contrasts()]
+        gains = self.gains()
+        parts = [f"{row.gain:+.3f} from the {row.source}" for row in gains.itertuples()]
+        lines.append(
+            f"Of the winner's {gains['gain'].sum():+.3f} in {objective} over zero-shot, "
+            f"{parts[0].replace(' from the', ' comes from fitting a')} alone, and {' and '.join(parts[1:])}."
+        )
+        return lines
+
+    def _value(self, choice: Choice) -> float:
+        return float(self._objective(choice.outcome.tallies.sum(axis=0)))
+
+    def _named(self, condition: str) -> Choice:
+        return self._choose(self._rows[self._rows["condition"] == condition])
+
+    def _choose(self, rows: pd.DataFrame) -> Choice:
+        names, parts = [], []
+        for fold, scores in rows[KEY].merge(self._validation, on=KEY).groupby("fold"):
+            chosen = best(scores, "score")
+            own = rows_of(self._predictions, chosen)
+            names.append(chosen["condition"])
+            parts.append(own[own["fold"] == fold])
+        distinct = list(dict.fromkeys(names))
+        name = distinct[0] if len(distinct) == 1 else f"each fold's best ({', '.join(distinct)})"
+        return Choice(name, Outcome(pd.concat(parts, ignore_index=True)))

@@ -1,0 +1,80 @@
+"""Sentence embeddings, cached like a Model's answers."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unstick.programs.folders import cache_folder
+from unstick.programs.models.cache import Cache
+from unstick.programs.models.local.source import locate
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+# Encoders read a few hundred tokens, so tokenizing more than this is wasted.
+MOST_CHARACTERS = 4000
+NEIGHBOUR_CELLS_AT_ONCE = 20_000_000
+
+Vectors = NDArray[np.float32]
+
+
+class Encoder:
+    """Gives vectors of length 1. It always runs on this machine."""
+
+    def __init__(self, name: str = DEFAULT_ENCODER, revision: str | None = None) -> None:
+        self.name = name
+        self.source = locate(name, revision)
+        # The E5 family was trained with this prefix, and does worse without it.
+        self.prefix = "query: " if "e5-" in name.lower() else ""
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    @cached_property
+    def _cache(self) -> Cache:
+        return Cache(cache_folder())
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        inputs = [self.prefix + text[:MOST_CHARACTERS] for text in texts]
+        start = f"embedding {self.source.revision} "
+        keys = [hashlib.sha256((start + text).encode()).digest()[:16] for text in inputs]
+        vectors = self._cache.get(keys)
+        missing = {key: text for key, text in zip(keys, inputs, strict=True) if key not in vectors}
+        if missing:
+            computed = _network(self.source).encode(list(missing.values()), batch_size=64)
+            new = dict(zip(missing, map(bytes, computed.astype(np.float16)), strict=True))
+            self._cache.put(new)
+            vectors |= new
+        joined = np.frombuffer(b"".join(vectors[key] for key in keys), dtype=np.float16)
+        matrix = joined.reshape(len(keys), -1).astype(np.float32)
+        return np.asarray(matrix / np.linalg.norm(matrix, axis=1, keepdims=True))
+
+
+@cache
+def _network(source: Any) -> Any:
+    import transformers
+    from sentence_transformers import SentenceTransformer
+
+    from unstick.programs.models.local.hardware import PRECISIONS, best_device, best_precision
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    device = best_device()
+    precision = {"dtype": PRECISIONS[best_precision(device)]}
+    return SentenceTransformer(
+        source.place, device=device, model_kwargs=precision, **source.arguments
+    )
+
+
+def nearest(queries: Vectors, pool: Vectors, count: int) -> NDArray[np.intp]:
+    """For each query, the positions of the most similar vectors, nearest first."""
+    count = min(count, len(pool))
+    found = []
+    for some in np.array_split(queries, len(queries) * len(pool) // NEIGHBOUR_CELLS_AT_ONCE + 1):
+        distances = -(some @ pool.T)
+        best = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        order = np.take_along_axis(distances, best, axis=1).argsort(axis=1, kind="stable")
+        found.append(np.take_along_axis(best, order, axis=1))
+    return np.concatenate(found)

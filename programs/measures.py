@@ -1,0 +1,98 @@
+"""Every figure about one Condition, as a pure function of its Predictions and zero-shot's."""
+
+import numpy as np
+import pandas as pd
+
+from unstick.programs import counts
+from unstick.programs.counts import Counts, Floats, mean_of_known, ratio
+from unstick.programs.errors import UnstickError
+from unstick.programs.predictions import Outcome
+from unstick.programs.uncertainty import Estimate, resamples, share
+
+CALIBRATION_BINS = 10
+
+
+def measure(predictions: pd.DataFrame, reference: pd.DataFrame) -> dict[str, float]:
+    """Each estimate comes as `name`, `name_low` and `name_high`."""
+    if list(predictions["id"]) != list(reference["id"]):
+        raise UnstickError("Predictions can be compared only on the same items, in the same order.")
+    now, before = Outcome(predictions), Outcome(reference)
+    weights = resamples(len(now.tallies))
+    resampled = Counts.of(weights @ now.tallies, now.multilabel)
+
+    def total(flags: counts.Flags) -> Floats:
+        return now.by_group(flags).sum(axis=1)
+
+    decisions = total(np.ones_like(now.right))
+    errors, rescued = total(~before.right), total(~before.right & now.right)
+    were_right, corrupted = total(before.right), total(before.right & ~now.right)
+    estimates = {
+        "accuracy": share(total(now.right), decisions),
+        "macro_f1": Estimate.from_resamples(counts.macro_f1(resampled)),
+        "auroc": Estimate.from_resamples(auroc(now, weights)),
+        "rescue": share(rescued, errors),
+        "corruption": share(corrupted, were_right),
+        "net_gain": Estimate.from_resamples(
+            weights @ (rescued - corrupted) / (weights @ decisions)
+        ),
+    }
+    if now.multilabel:
+        overlap = weights @ now.by_group(jaccard(now.gold, now.chosen) * now.valid)
+        estimates["jaccard"] = Estimate.from_resamples(overlap / resampled.items[:, 0])
+        estimates["micro_f1"] = Estimate.from_resamples(counts.micro_f1(resampled))
+
+    figures: dict[str, float] = {"n": len(predictions)}
+    for name, estimate in estimates.items():
+        figures |= estimate.columns(name)
+    return figures | {
+        "rescued": int(rescued.sum()),
+        "reference_errors": int(errors.sum()),
+        "corrupted": int(corrupted.sum()),
+        "reference_right": int(were_right.sum()),
+        "invalid": float((~now.valid).mean()),
+        "shortened": float(predictions["shortened"].mean()),
+        "changed": float((now.chosen != before.chosen).any(axis=1).mean()),
+        "calibration_error": calibration_error(now),
+    }
+
+
+def jaccard(first: counts.Flags, second: counts.Flags) -> Floats:
+    """For each item. Two empty label sets are the same set, and score 1."""
+    overlap = ratio((first & second).sum(axis=1), (first | second).sum(axis=1))
+    return np.nan_to_num(overlap, nan=1.0)
+
+
+def auroc(outcome: Outcome, weights: Floats) -> Floats:
+    """Each label against the rest, averaged, over the valid answers: a value for each weighting."""
+    gold, scores = outcome.gold[outcome.valid], outcome.probabilities[outcome.valid]
+    by_item = weights.T[outcome.groups[outcome.valid]]
+    binary = gold.shape[1] == 2 and not outcome.multilabel
+    areas = []
+    for label in range(1 if binary else gold.shape[1]):
+        positives, negatives = np.flatnonzero(gold[:, label]), np.flatnonzero(~gold[:, label])
+        negatives = negatives[np.argsort(scores[negatives, label])]
+        below = np.vstack([np.zeros(len(weights)), by_item[negatives].cumsum(axis=0)])
+        ranked, own = scores[negatives, label], scores[positives, label]
+        # A tie counts as half a win.
+        beaten = (
+            below[ranked.searchsorted(own, "left")] + below[ranked.searchsorted(own, "right")]
+        ) / 2
+        pairs = by_item[positives].sum(axis=0) * below[-1]
+        areas.append(ratio((by_item[positives] * beaten).sum(axis=0), pairs))
+    return mean_of_known(np.stack(areas, axis=-1))
+
+
+def reliability(outcome: Outcome) -> pd.DataFrame:
+    """Mean confidence and accuracy in ten bins of confidence, over the valid answers."""
+    confidence = outcome.table["confidence"].to_numpy()[outcome.valid]
+    table = pd.DataFrame(
+        {"confidence": confidence, "accuracy": outcome.right[outcome.valid].mean(axis=1)}
+    )
+    bins = table.groupby(np.minimum(confidence * CALIBRATION_BINS // 1, CALIBRATION_BINS - 1))
+    return bins.mean().assign(n=bins.size()).reset_index(drop=True)
+
+
+def calibration_error(outcome: Outcome) -> float:
+    bins = reliability(outcome)
+    gaps = (bins["confidence"] - bins["accuracy"]).abs()
+    return float(np.average(gaps, weights=bins["n"])) if len(bins) else np.nan

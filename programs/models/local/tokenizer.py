@@ -1,0 +1,64 @@
+"""How prompts and answer words become a local Model's tokens."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from unstick.programs.models.local.tree import Tokens
+
+# Left to start its reply freely, a chat model begins a sentence, not a label.
+CHAT_LEAD_IN = "Answer:"
+
+
+class Tokenizer:
+    def __init__(self, pretrained: Any, encoder_decoder: bool) -> None:
+        self.pretrained = pretrained
+        self.is_chat = not encoder_decoder and pretrained.chat_template is not None
+        self._word_start = "" if encoder_decoder else " "
+        added = pretrained.added_tokens_decoder.values()
+        special = {token.content for token in added if token.special and len(token.content) > 1}
+        self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+
+    def prompts(self, prompts: Sequence[str], scoring: bool = True) -> list[list[int]]:
+        texts = [self._defuse(prompt) for prompt in prompts]
+        if self.is_chat:
+            lead_in = CHAT_LEAD_IN if scoring else ""
+            texts = [self._as_chat(text) + lead_in for text in texts]
+        return self._encode(texts, add_special_tokens=not self.is_chat)
+
+    def answers(self, words: Sequence[str]) -> list[Tokens]:
+        """Each word ends in the end token, which tells it from a longer word that it starts."""
+        spelled = self._encode([self._word_start + self._defuse(word) for word in words])
+        return [(*tokens, self.pretrained.eos_token_id) for tokens in spelled]
+
+    def readable_share(self, texts: Sequence[str]) -> list[float]:
+        encoded = self.pretrained(list(texts), return_offsets_mapping=True, verbose=False)
+        unknown = self.pretrained.unk_token_id
+        return [
+            1
+            - sum(b - a for token, (a, b) in zip(tokens, spans, strict=True) if token == unknown)
+            / max(len(text), 1)
+            for text, tokens, spans in zip(
+                texts, encoded["input_ids"], encoded["offset_mapping"], strict=True
+            )
+        ]
+
+    def _encode(self, texts: list[str], add_special_tokens: bool = False) -> list[list[int]]:
+        if not texts:
+            return []
+        encoded = self.pretrained(
+            texts, add_special_tokens=add_special_tokens, return_attention_mask=False, verbose=False
+        )
+        return list(encoded["input_ids"])
+
+    def _as_chat(self, text: str) -> str:
+        message = [{"role": "user", "content": text}]
+        return str(
+            self.pretrained.apply_chat_template(
+                message, tokenize=False, add_generation_prompt=True, enable_thinking=False
+            )
+        )
+
+    def _defuse(self, text: str) -> str:
+        """A special token in a user's text stays text: a space goes after its first character."""
+        return self._special.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)

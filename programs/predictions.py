@@ -1,0 +1,105 @@
+"""Predictions: one table, with a row for each item.
+
+Its columns are `prediction`, `confidence`, `status`, `shortened`, and `p:<label>` for each label.
+Once `id`, `gold` and `group` stand beside them, every measure is a function of that table.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from unstick.programs.counts import Flags, Floats, tally
+from unstick.programs.rule import Rule
+from unstick.programs.task import Task, encode
+
+PROBABILITY = "p:"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Label probabilities before any decision. A row whose status is not "ok" holds NaN."""
+
+    probabilities: Floats
+    status: NDArray[np.object_]
+    shortened: Flags
+
+    @classmethod
+    def blank(cls, items: int, labels: int) -> "Scores":
+        status = np.full(items, "empty", dtype=object)
+        return cls(np.full((items, labels), np.nan), status, np.zeros(items, dtype=bool))
+
+    @classmethod
+    def of(cls, probabilities: Floats) -> "Scores":
+        """Scores from something that reads all of a text, and fails only by giving NaN."""
+        status = np.where(np.isfinite(probabilities).all(axis=1), "ok", "failed").astype(object)
+        return cls(probabilities, status, np.zeros(len(status), dtype=bool))
+
+    def place(self, rows: Flags, scores: "Scores") -> None:
+        self.probabilities[rows] = scores.probabilities
+        self.status[rows] = scores.status
+        self.shortened[rows] = scores.shortened
+
+    @property
+    def valid(self) -> Flags:
+        return np.asarray(self.status == "ok")
+
+    def decide(self, task: Task, rule: Rule) -> pd.DataFrame:
+        chosen, adjusted = rule.choose(self.probabilities), rule.adjust(self.probabilities)
+        if task.multilabel:
+            confidence = np.where(chosen, adjusted, 1 - adjusted).mean(axis=1)
+        else:
+            confidence = adjusted.max(axis=1)
+        labels = [
+            label if ok else None for label, ok in zip(task.decode(chosen), self.valid, strict=True)
+        ]
+        table = pd.DataFrame(
+            {
+                "prediction": pd.Series(labels, dtype=object if task.multilabel else "str"),
+                "confidence": confidence,
+                "status": pd.Series(self.status, dtype="str"),
+                "shortened": self.shortened,
+            }
+        )
+        columns = [PROBABILITY + name for name in task.names]
+        return table.join(pd.DataFrame(self.probabilities, columns=columns))
+
+
+class Outcome:
+    """Predictions with gold labels, as the arrays that measures work on."""
+
+    def __init__(self, predictions: pd.DataFrame) -> None:
+        self.table = predictions
+        columns = [name for name in predictions if name.startswith(PROBABILITY)]
+        self.labels = [name.removeprefix(PROBABILITY) for name in columns]
+        self.multilabel = not isinstance(predictions["gold"].iloc[0], str)
+        self.gold = encode(predictions["gold"], self.labels)
+        self.chosen = encode(predictions["prediction"], self.labels)
+        self.valid: Flags = (predictions["status"] == "ok").to_numpy()
+        self.probabilities: Floats = predictions[columns].to_numpy(float)
+
+    @cached_property
+    def groups(self) -> NDArray[np.intp]:
+        """A number for each item's group. Without groups, each item is its own."""
+        if "group" not in self.table:
+            return np.arange(len(self.table))
+        return np.asarray(pd.factorize(self.table["group"])[0])
+
+    @cached_property
+    def right(self) -> Flags:
+        """A column for each decision about an item: one, or one a label where several may apply."""
+        same = self.gold == self.chosen
+        decisions = same if self.multilabel else same.all(axis=1, keepdims=True)
+        return np.asarray(decisions & self.valid[:, None])
+
+    @cached_property
+    def tallies(self) -> Floats:
+        """What each group adds to the Counts."""
+        return self.by_group(tally(self.gold, self.chosen, self.valid))
+
+    def by_group(self, values: Floats | Flags) -> Floats:
+        sums = np.zeros((self.groups.max() + 1, *values.shape[1:]))
+        np.add.at(sums, self.groups, values.astype(float))
+        return sums

@@ -1,0 +1,115 @@
+"""A Program labels texts: one when DSPy calls it, many when we do."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import dspy
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from unstick.programs.models.base import Model
+from unstick.programs.predictions import PROBABILITY, Scores
+from unstick.programs.prompt import Item
+from unstick.programs.rule import Rule
+from unstick.programs.task import Task
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Search:
+    """What an optimizer has to say about the Program that it made."""
+
+    #: The score of each trial, in order, on the optimizer's own measure.
+    trials: tuple[float, ...] = ()
+    candidates: int = 0
+    proposer: str = ""
+    notes: tuple[str, ...] = ()
+    #: Out-of-fold probabilities for the training rows, from a Program that was fitted on them.
+    out_of_fold: NDArray[np.float64] | None = None
+
+
+class Program(dspy.Module):  # type: ignore[misc]
+    """A subclass supplies label probabilities; the rule turns them into labels."""
+
+    #: Its name in an export.
+    kind: ClassVar[str]
+
+    def __init__(self, task: Task, model: Model | None) -> None:
+        super().__init__()
+        self.task = task
+        self.model = model
+        self.rule = Rule(task.multilabel)
+        self.search = Search()
+
+    def _score(self, items: list[Item]) -> Scores:
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """What it asks the Model, as text to read."""
+        raise NotImplementedError
+
+    def parts(self) -> tuple[dict[str, Any], Arrays]:
+        """What an export stores besides the Task, the Model and the rule."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_parts(cls, task: Task, model: Any, settings: dict[str, Any], arrays: Arrays) -> Self:
+        raise NotImplementedError
+
+    def holds(self) -> str:
+        """What its export gives away of the training texts, in a sentence."""
+        raise NotImplementedError
+
+    def notes(self) -> list[str]:
+        """What a reader of its results should know."""
+        return list(self.search.notes)
+
+    def score(self, texts: Iterable[Any] | pd.DataFrame) -> Scores:
+        """An empty text gets the status "empty", and is never shown to the Model."""
+        items = as_items(texts)
+        filled = np.array([bool(item.text.strip()) for item in items], dtype=bool)
+        scores = Scores.blank(len(items), len(self.task.labels))
+        if filled.any():
+            scores.place(filled, self._score([item for item in items if item.text.strip()]))
+        return scores
+
+    def annotate(self, texts: Iterable[Any] | pd.DataFrame) -> pd.DataFrame:
+        """Predictions for texts, or for a table with a `text` column and perhaps a `beside` one."""
+        predictions = self.score(texts).decide(self.task, self.rule)
+        if isinstance(texts, pd.Series | pd.DataFrame):
+            predictions.index = texts.index
+        return predictions
+
+    def forward(self, text: str, beside: str = "") -> dspy.Prediction:
+        return dspy.Prediction(**self._answer(Item(text, beside)))
+
+    def _answer(self, item: Item) -> dict[str, Any]:
+        row = self.annotate([item]).iloc[0]
+        return {
+            "label": row["prediction"] if row["status"] == "ok" else None,
+            "confidence": row["confidence"],
+            "status": row["status"],
+            "probabilities": {name: row[PROBABILITY + name] for name in self.task.labels},
+        }
+
+    def with_rule(self, rule: Rule) -> Self:
+        program = copy.copy(self)
+        program.rule = rule
+        return program
+
+
+def as_items(texts: Iterable[Any] | pd.DataFrame) -> list[Item]:
+    if isinstance(texts, pd.DataFrame):
+        beside = texts["beside"] if "beside" in texts else [""] * len(texts)
+        return list(map(Item, map(_as_text, texts["text"]), beside))
+    if isinstance(texts, str):
+        return [Item(texts)]
+    return [text if isinstance(text, Item) else Item(_as_text(text)) for text in texts]
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if pd.isna(value) else str(value)

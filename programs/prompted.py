@@ -1,0 +1,193 @@
+"""The Program that asks a Model one question about each text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Self
+
+import dspy
+import numpy as np
+
+from unstick.programs import window
+from unstick.programs.embeddings import Encoder, nearest
+from unstick.programs.models.base import Model, Reply
+from unstick.programs.models.bridge import CompactAdapter, as_lm
+from unstick.programs.predictions import Scores
+from unstick.programs.program import Arrays, Program
+from unstick.programs.prompt import Example, Item, Prompt
+from unstick.programs.task import Task
+
+SHORTLIST = 16
+
+
+@dataclass(frozen=True)
+class Form:
+    """The parts of a prompt that DSPy's signature and examples do not hold."""
+
+    #: The answer word for each label.
+    words: tuple[str, ...]
+    layout: str = "options"
+    #: Whether to show the Task's context line and label descriptions.
+    informed: bool = True
+    template: str = ""
+
+
+class PromptProgram(Program):
+    """Its signature holds the instruction, which optimizers may rewrite, and, in the description
+    of the output field, the definition, which they leave alone."""
+
+    kind = "prompt"
+    model: Model
+
+    def __init__(
+        self,
+        task: Task,
+        model: Model,
+        instruction: str,
+        form: Form,
+        definition: str = "",
+        examples: Iterable[Any] = (),
+    ) -> None:
+        super().__init__(task, model)
+        self.form = form
+        label: Any = Literal[tuple(task.names)]
+        fields = {
+            "text": (str, dspy.InputField()),
+            "beside": (str, dspy.InputField(default="")),
+            "label": (list[label] if task.multilabel else label, dspy.OutputField(desc=definition)),
+        }
+        self.predict = dspy.Predict(dspy.Signature(fields, instruction))
+        self.predict.demos = list(examples)
+
+    @property
+    def instruction(self) -> str:
+        return str(self.predict.signature.instructions)
+
+    @property
+    def definition(self) -> str:
+        return str(self.predict.signature.output_fields["label"].json_schema_extra["desc"])
+
+    def varied(self, **changes: Any) -> "PromptProgram":
+        """A Program with another instruction, form, definition or examples."""
+        current = {
+            "instruction": self.instruction,
+            "form": self.form,
+            "definition": self.definition,
+            "examples": self.predict.demos,
+        }
+        return PromptProgram(self.task, self.model, **(current | changes))
+
+    @property
+    def prompt(self) -> Prompt:
+        """As asked for, before it is made to fit the window."""
+        task, form = self.task, self.form
+        descriptions = [
+            # A word that is not the label's name needs saying what it stands for.
+            ": ".join(
+                filter(
+                    None,
+                    [name if word.isdigit() and word != name else "", description * form.informed],
+                )
+            )
+            for word, (name, description) in zip(form.words, task.labels.items(), strict=True)
+        ]
+        return Prompt(
+            instruction=self.instruction,
+            words=form.words,
+            descriptions=tuple(descriptions),
+            context=task.context if form.informed else "",
+            definition=self.definition,
+            examples=tuple(map(self._example, self.predict.demos)),
+            layout=form.layout,
+            template=form.template,
+            several=task.multilabel,
+            stated_confidence=self.model.states_confidence(task.multilabel),
+        )
+
+    @property
+    def shortlists(self) -> bool:
+        bare = replace(self.prompt, examples=())
+        return len(bare.words) > SHORTLIST and window.is_crowded(bare, self.model)
+
+    @property
+    def has_one_prompt(self) -> bool:
+        """Whether every text gets the same prompt, which can then be used without Unstick."""
+        return not self.shortlists
+
+    @property
+    def fitted_prompt(self) -> Prompt:
+        """As sent, except that a shortlist differs from text to text."""
+        shortlist = tuple(range(SHORTLIST)) if self.shortlists else ()
+        return window.fit_examples(replace(self.prompt, shortlist=shortlist), self.model)
+
+    def forward(self, text: str, beside: str = "") -> dspy.Prediction:
+        with dspy.context(adapter=CompactAdapter(lambda: self._answer(Item(text, beside)))):
+            return self.predict(text=text, beside=beside, lm=as_lm(self.model))
+
+    def ask(self, items: Sequence[Item], state: bool = False) -> tuple[Scores, list[Reply]]:
+        prompts = self._prompts(items)
+        rendered, shortened = window.fit_texts(prompts, items, self.model)
+        replies = self.model.score(rendered, [prompt.answers for prompt in prompts], state)
+        scores = Scores.blank(len(items), len(self.task.labels))
+        scores.shortened[:] = shortened
+        scores.status[:] = [reply.status for reply in replies]
+        for row, prompt, reply in zip(scores.probabilities, prompts, replies, strict=True):
+            if reply.status == "ok":
+                row[:] = 0.0
+                row[list(prompt.offered)] = reply.probabilities[: len(prompt.offered)]
+        return scores, replies
+
+    def _score(self, items: list[Item]) -> Scores:
+        return self.ask(items)[0]
+
+    def _prompts(self, items: Sequence[Item]) -> list[Prompt]:
+        if not self.shortlists:
+            return [self.fitted_prompt] * len(items)
+        encoder, prompt = Encoder(), self.prompt
+        labels = encoder.embed([f"{name}. {about}" for name, about in self.task.labels.items()])
+        closest = nearest(encoder.embed([item.text for item in items]), labels, SHORTLIST)
+        return [
+            window.fit_examples(replace(prompt, shortlist=tuple(row)), self.model)
+            for row in np.sort(closest).tolist()
+        ]
+
+    def _example(self, demo: Any) -> Example:
+        labels = np.flatnonzero(self.task.encode([demo["label"]])[0])
+        return Example(Item(demo["text"], demo.get("beside", "")), tuple(labels.tolist()))
+
+    def describe(self) -> str:
+        beside = "{beside}" if self.task.columns.show else ""
+        return self.fitted_prompt.render(Item("{text}", beside))
+
+    def holds(self) -> str:
+        count = len(self.predict.demos)
+        return f"The {count} examples of the prompt, word for word." if count else "None."
+
+    def notes(self) -> list[str]:
+        notes = super().notes()
+        if self.shortlists:
+            notes.append(
+                f"The {len(self.task.labels)} labels do not fit the model's window, so each text "
+                f"is offered the {SHORTLIST} nearest to it by sentence embedding."
+            )
+        asked, kept = len(self.predict.demos), len(self.fitted_prompt.examples)
+        if kept < asked:
+            notes.append(f"Only {kept} of its {asked} examples fit the model's window.")
+        return notes
+
+    def parts(self) -> tuple[dict[str, Any], Arrays]:
+        examples = [
+            {"text": demo["text"], "beside": demo.get("beside", ""), "label": demo["label"]}
+            for demo in self.predict.demos
+        ]
+        return {
+            "instruction": self.instruction,
+            "definition": self.definition,
+            "form": asdict(self.form),
+            "examples": examples,
+        }, {}
+
+    @classmethod
+    def from_parts(cls, task: Task, model: Any, settings: dict[str, Any], arrays: Arrays) -> Self:
+        form = Form(**(settings["form"] | {"words": tuple(settings["form"]["words"])}))
+        examples = [dspy.Example(**example) for example in settings["examples"]]
+        return cls(task, model, settings["instruction"], form, settings["definition"], examples)

@@ -1,0 +1,101 @@
+"""Intervals and paired tests. Whatever is resampled or swapped is a whole group of items."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.proportion import proportion_confint
+
+from unstick.programs.counts import Floats, Objective
+from unstick.programs.predictions import Outcome
+
+ALPHA = 0.05
+RESAMPLES = 1000
+SWAPS = 10_000
+CELLS_AT_ONCE = 5_000_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def from_resamples(cls, values: Floats) -> "Estimate":
+        """The first value is that of the data itself, as in `resamples`."""
+        known = values[1:][np.isfinite(values[1:])]
+        low, high = np.quantile(known, [ALPHA / 2, 1 - ALPHA / 2]) if len(known) else [np.nan] * 2
+        return cls(float(values[0]), float(low), float(high))
+
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
+
+@lru_cache(maxsize=2)
+def resamples(groups: int) -> Floats:
+    """How often each group is drawn: once in the first row, then a row for each bootstrap sample.
+
+    The draws are the same for every Condition, which makes their differences paired.
+    """
+    rng = np.random.default_rng(0)
+    draws = (
+        np.bincount(rng.integers(groups, size=groups), minlength=groups) for _ in range(RESAMPLES)
+    )
+    return np.array([np.ones(groups), *draws])
+
+
+def share(successes: Floats, trials: Floats) -> Estimate:
+    """A proportion from counts by group, with Wilson's interval.
+
+    Trials of one group are not independent, so their number is divided by the design effect: the
+    variance between groups over that of independent trials. With one trial a group it is 1.
+    """
+    total = trials.sum()
+    if not total:
+        return Estimate(np.nan, np.nan, np.nan)
+    rate = successes.sum() / total
+    if 0 < rate < 1:
+        effect = max(1.0, ((successes - rate * trials) ** 2).sum() / (total * rate * (1 - rate)))
+    else:
+        effect = (trials**2).sum() / total
+    low, high = proportion_confint(rate * total / effect, total / effect, ALPHA, method="wilson")
+    return Estimate(float(rate), float(low), float(high))
+
+
+def difference(after: Outcome, before: Outcome, objective: Objective) -> Estimate:
+    weights = resamples(len(after.tallies))
+    return Estimate.from_resamples(
+        objective(weights @ after.tallies) - objective(weights @ before.tallies)
+    )
+
+
+def p_value(after: Floats, before: Floats, objective: Objective) -> float:
+    """A two-sided paired permutation test on two Conditions' tallies by group.
+
+    If the two are equally good, swapping a group's answers between them changes nothing.
+    """
+    changes = after - before
+    changes = changes[changes.any(axis=1)]
+    first, second = after.sum(axis=0), before.sum(axis=0)
+    observed = abs(objective(first) - objective(second))
+    rng = np.random.default_rng(0)
+    as_large = 0
+    for part in np.array_split(range(SWAPS), SWAPS * max(changes.shape) // CELLS_AT_ONCE + 1):
+        moved = rng.integers(2, size=(len(part), len(changes))) @ changes
+        gaps = abs(objective(first - moved) - objective(second + moved))
+        as_large += int((gaps >= observed - 1e-12).sum())
+    return (as_large + 1) / (SWAPS + 1)
+
+
+def corrected(p_values: list[float]) -> list[float]:
+    """Holm's correction for the number of comparisons."""
+    return list(multipletests(p_values, method="holm")[1]) if p_values else []
+
+
+def detectable_difference(items: int, disagreement: float = 0.2) -> float:
+    """Roughly the smallest gap in accuracy that a paired test finds four times in five."""
+    return float(2.8 * np.sqrt(disagreement / items))

@@ -1,0 +1,55 @@
+"""The card of an export: what it is, how well it did, and how to use it."""
+
+from functools import cache
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from unstick.programs.counts import Counts, accuracy, macro_f1, tally
+from unstick.programs.predictions import Outcome
+from unstick.programs.program import Program
+from unstick.programs.prompted import PromptProgram
+from unstick.tracking.findings import FIGURES, Findings, rows_of
+
+
+@cache
+def _template() -> jinja2.Template:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    templates = jinja2.Environment(
+        loader=loader,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return templates.get_template("card.md.jinja")
+
+
+def card(program: Program, key: dict[str, str], findings: Findings) -> str:
+    row = rows_of(findings.tables["results"], key).iloc[0]
+    predictions = rows_of(findings.predictions, key)
+    outcome = Outcome(predictions)
+    by_row = predictions["count"].to_numpy(float) @ tally(
+        outcome.gold, outcome.chosen, outcome.valid
+    )
+    counts = Counts.of(by_row, outcome.multilabel)
+    single = isinstance(program, PromptProgram) and program.has_one_prompt
+    return _template().render(
+        row=row,
+        task=program.task,
+        model=program.model.record if program.model else None,
+        facts=findings.facts,
+        data=findings.facts["datasets"][key["dataset"]],
+        notes=[*findings.notes, *program.notes()],
+        figures={
+            name: title for name, title in FIGURES.items() if np.isfinite(row.get(name, np.nan))
+        },
+        per_row={
+            "rows": int(counts.items[0]),
+            "accuracy": accuracy(counts),
+            "macro_f1": macro_f1(counts),
+        },
+        holds=program.holds(),
+        words=list(program.fitted_prompt.answers.words) if single else None,
+        shifts=list(program.rule.shifts or [0.0] * len(program.task.labels)),
+    )

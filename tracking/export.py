@@ -1,0 +1,98 @@
+"""A Program as a folder that can be read, moved and loaded. Nothing in it is code or a pickle."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from unstick.programs.errors import UnstickError, invalid, unknown
+from unstick.programs.models.base import Model
+from unstick.programs.program import Program
+from unstick.programs.prompted import PromptProgram
+from unstick.programs.rule import Rule
+from unstick.programs.task import Task
+from unstick.tracking.card import card
+from unstick.tracking.findings import Findings
+
+BEST, BEST_PROMPT = "best", "best-prompt"
+PROGRAM_FILE, TASK_FILE, PARTS_FILE = "program.json", "task.toml", "parts.npz"
+KINDS: dict[str, type[Program]] = {kind.kind: kind for kind in (PromptProgram,)}
+
+
+class Stored(BaseModel):
+    """The contents of `program.json`."""
+
+    format: Literal[1]
+    kind: str
+    model: dict[str, str] | None
+    labels: list[str]
+    shifts: list[FiniteFloat]
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Export:
+    #: Its row of the results.
+    key: dict[str, str]
+    program: Program
+    #: The folders that it gets beside the results.
+    folders: tuple[str, ...] = ()
+
+    def write(self, folder: Path, findings: Findings) -> None:
+        program = self.program
+        settings, arrays = program.parts()
+        stored = Stored(
+            format=1,
+            kind=program.kind,
+            model=program.model.record if program.model else None,
+            labels=program.task.names,
+            shifts=list(program.rule.shifts or [0.0] * len(program.task.labels)),
+            settings=settings,
+        )
+        files = {
+            PROGRAM_FILE: stored.model_dump_json(indent=2),
+            TASK_FILE: program.task.to_toml(),
+            "prompt.txt": program.describe(),
+            "README.md": card(program, self.key, findings),
+        }
+        folder.mkdir(parents=True)
+        if isinstance(program, PromptProgram) and program.has_one_prompt:
+            messages = [{"role": "user", "content": program.describe()}]
+            files["messages.json"] = json.dumps(messages, indent=2, ensure_ascii=False)
+            program.predict.save(folder / "dspy.json")
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding="utf-8", newline="\n")
+        if arrays:
+            np.savez_compressed(folder / PARTS_FILE, allow_pickle=False, **arrays)
+
+
+def read_stored(folder: Path) -> Stored:
+    path = folder / PROGRAM_FILE
+    if not path.is_file():
+        hint = f" Did you mean {folder / BEST}?" if (folder / BEST / PROGRAM_FILE).is_file() else ""
+        raise UnstickError(f"{folder} is not an export: it has no {PROGRAM_FILE}.{hint}")
+    try:
+        return Stored.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        raise invalid(path, error) from None
+
+
+def restore(folder: Path, stored: Stored, model: Model | None) -> Program:
+    if stored.kind not in KINDS:
+        raise unknown("kind of Program", stored.kind, KINDS)
+    task = Task.read(folder / TASK_FILE)
+    if task.names != stored.labels or len(stored.shifts) != len(stored.labels):
+        raise UnstickError(f"The export {folder} is damaged: its files disagree about the labels.")
+    try:
+        arrays = {}
+        if (folder / PARTS_FILE).exists():
+            with np.load(folder / PARTS_FILE, allow_pickle=False) as parts:
+                arrays = dict(parts)
+        program = KINDS[stored.kind].from_parts(task, model, stored.settings, arrays)
+    except (ValueError, LookupError, TypeError, OSError, EOFError, zipfile.BadZipFile) as error:
+        raise UnstickError(f"The export {folder} is damaged: {error!r}") from None
+    return program.with_rule(Rule(task.multilabel, tuple(stored.shifts)))

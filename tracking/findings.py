@@ -1,0 +1,59 @@
+"""What a Study hands over to be saved, logged and reported."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pandas as pd
+
+from unstick.programs.task import Task
+
+RESULTS_FORMAT = 1
+REFERENCE = "zero-shot"
+THRESHOLD = "+threshold"
+#: The columns that name a row of the results.
+KEY = ["dataset", "model", "condition"]
+
+#: The measures that come with an interval, and their titles.
+FIGURES = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "micro_f1": "micro-F1",
+    "jaccard": "Jaccard",
+    "auroc": "AUROC",
+    "rescue": "rescue",
+    "corruption": "corruption",
+    "net_gain": "net gain",
+}
+
+Kind = Literal["hand-written", "optimized", "trained", "misaligned"]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Plain tables and sentences, so that they can be stored and read back whole.
+
+    Where Conditions ran, `tables` has `results`, `prompts`, `trials` and `validation`.
+    """
+
+    study: str
+    #: The findings in plain words, the main one first.
+    summary: list[str]
+    tables: dict[str, pd.DataFrame]
+    predictions: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    #: What reproduces it: data checksums, seed, model revisions, versions.
+    facts: dict[str, Any] = field(default_factory=dict)
+    #: By the name of their Dataset.
+    tasks: dict[str, Task] = field(default_factory=dict)
+
+
+def rows_of(table: pd.DataFrame, key: Any) -> pd.DataFrame:
+    """The part of a table that belongs to one row of the results."""
+    mine = (table[KEY] == [key[name] for name in KEY]).all(axis=1)
+    own = table[mine].reset_index(drop=True)
+    if "gold" in own and table["dataset"].nunique() > 1:
+        # The probability columns of the other Datasets' labels are empty here.
+        own = own.drop(
+            columns=[c for c in own if c.startswith(("p:", "coder:")) and own[c].isna().all()]
+        )
+    return own

@@ -1,0 +1,30 @@
+"""Writing CSV in which a user's text stays text."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+FORMULA = re.compile(r"\s*[=+\-@]")
+NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
+
+
+def defused(cell: Any) -> Any:
+    """An apostrophe goes before text that a spreadsheet would run as a formula."""
+    text = flattened(cell)
+    dangerous = isinstance(text, str) and FORMULA.match(text) and not NUMBER.fullmatch(text)
+    return f"'{text}" if dangerous else text
+
+
+def flattened(cell: Any) -> Any:
+    """Several labels share one cell, separated by semicolons."""
+    several = isinstance(cell, Iterable) and not isinstance(cell, str | bytes | dict)
+    return "; ".join(map(str, cell)) if several else cell
+
+
+def write_csv(table: pd.DataFrame, target: Any, header: bool = True) -> None:
+    safe = table.copy(deep=False)
+    for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
+        safe[name] = table[name].astype(object).map(defused)
+    safe.rename(columns=defused).to_csv(target, index=False, header=header)

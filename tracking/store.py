@@ -1,0 +1,76 @@
+"""The MLflow store."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from filelock import FileLock
+
+from unstick.programs.errors import UnstickError
+from unstick.programs.folders import cache_folder
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+EXPERIMENT = "unstick"
+# MLflow reads these when it is imported or called.
+DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # Its own default keeps trying a server that is down for minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+}
+
+
+def tracking_uri() -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path('mlflow.db').resolve()}"
+
+
+def shown_uri() -> str:
+    """Without the password or token that it may hold."""
+    parts = urlsplit(tracking_uri())
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".removeprefix("://")
+
+
+def explain(error: Exception) -> str:
+    parts = urlsplit(tracking_uri())
+    text = (str(error).strip() or type(error).__name__).splitlines()[0]
+    for secret in filter(None, (parts.password, parts.query)):
+        text = text.replace(secret, "***")
+    return f"MLflow at {shown_uri()} failed: {text[:300]}"
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except UnstickError:
+        raise
+    except Exception as error:
+        raise UnstickError(explain(error)) from None
+
+
+def connect() -> tuple["MlflowClient", str]:
+    """The client, and the id of our experiment."""
+    for name, value in DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    from mlflow import MlflowClient
+
+    for name in ("mlflow", "alembic"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+    # Two jobs that both create a new store's tables would break it.
+    with explained(), FileLock(cache_folder() / "mlflow.lock"):
+        client = MlflowClient(tracking_uri(), tracking_uri())
+        if experiment := client.get_experiment_by_name(name):
+            return client, experiment.experiment_id
+        # The tag opens the UI on the table of runs, not on its view of traces.
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        return client, client.create_experiment(name, tags=tags)

@@ -1,0 +1,54 @@
+"""MLflow's own UI, on loopback, opened at the table of runs."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+import webbrowser
+
+from unstick.programs.errors import UnstickError
+from unstick.tracking.store import connect, shown_uri, tracking_uri
+
+HOST = "127.0.0.1"
+
+
+def serve(port: int, browser: bool) -> None:
+    """Runs until it is interrupted. A remote store serves its own UI."""
+    _, experiment = connect()
+    page = f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
+    if tracking_uri().startswith("http"):
+        _announce(shown_uri().rstrip("/") + page, browser)
+        return
+    if _is_open(port):
+        raise UnstickError(f"Port {port} is in use. Choose another with --port.")
+
+    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    settings = {
+        "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    server = subprocess.Popen([*command, "--workers", "1"], env=os.environ | settings)
+    try:
+        while server.poll() is None and not _is_open(port):
+            time.sleep(0.2)
+        if server.poll() is not None:
+            raise UnstickError("MLflow's server did not start. Its own message is above.")
+        _announce(f"http://{HOST}:{port}{page}", browser)
+        server.wait()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def _is_open(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def _announce(address: str, browser: bool) -> None:
+    print(f"The runs are at {address}", flush=True)
+    if browser:
+        webbrowser.open(address)

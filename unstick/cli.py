@@ -1,0 +1,126 @@
+"""The command line. Commands import what they need when they run, so that help is quick."""
+
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+import unstick
+from unstick.experiments.settings import Access, Settings
+
+app = typer.Typer(add_completion=False, help=unstick.__doc__, pretty_exceptions_enable=False)
+Command = Callable[..., None]
+STOPPED_AT_CAP, INTERRUPTED = 3, 130
+
+
+def with_flags(settings: type[Access]) -> Callable[[Command], Command]:
+    """Give a command's `**options` a flag for each field of the settings."""
+
+    def decorate(command: Command) -> Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        for field in reversed(fields(settings)):
+            about, kind, default = field.metadata, field.type, field.default
+            if about["repeats"]:
+                kind, default = list[str], []
+            elif default is None and kind not in (int | None, float | None):
+                kind = str | None
+            name = f"--{field.name.replace('_', '-')}"
+            flag = typer.Option(
+                name, help=about["help"], rich_help_panel=about["panel"], show_default=bool(default)
+            )
+            annotation = Annotated[kind, flag]  # type: ignore[valid-type]
+            own.append(
+                inspect.Parameter(
+                    field.name,
+                    inspect.Parameter.KEYWORD_ONLY,
+                    default=default,
+                    annotation=annotation,
+                )
+            )
+        command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+        return command
+
+    return decorate
+
+
+@app.command()
+@with_flags(Settings)
+def optimize(
+    dataset: Annotated[
+        str | None,
+        typer.Option(
+            help="A name from `unstick datasets`, or a file. Default: the bundled sample."
+        ),
+    ] = None,
+    **options: Any,
+) -> None:
+    """Compare hand-written and optimized prompts, and save the winner."""
+    from unstick.display import show
+
+    show(unstick.optimize(dataset, **options))
+
+
+@app.command()
+def datasets() -> None:
+    """List the data sets that run by name, and how to get those that are missing."""
+    from unstick.display import show_table
+
+    show_table(unstick.datasets())
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(help="The port on this machine.")] = 5000,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Browse the runs in MLflow."""
+    from unstick.tracking.ui import serve
+
+    serve(port, browser)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # A polite kill then stops the work as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = app(arguments, prog_name="unstick", standalone_mode=False)
+    except typer.TyperException as error:
+        _stop(_usage_message(error), 2)
+    except Exception as error:
+        from unstick.programs.errors import UnstickError
+        from unstick.programs.models.budget import BudgetError
+
+        if not isinstance(error, UnstickError | OSError):
+            raise
+        _stop(str(error), STOPPED_AT_CAP if isinstance(error, BudgetError) else 1)
+    if status == INTERRUPTED:
+        _stop("Interrupted. Every answer is cached, so the same command carries on.", INTERRUPTED)
+
+
+def _usage_message(error: Any) -> str:
+    message, command = (
+        str(error.format_message()),
+        getattr(getattr(error, "ctx", None), "command", None),
+    )
+    if message.startswith("No such option") and command:
+        choices = [
+            flag for parameter in command.params for flag in parameter.opts if flag[0] == "-"
+        ]
+    elif message.startswith("No such command") and command:
+        choices = list(command.commands)
+    else:
+        return message
+    return f"{message.rstrip('.')}. Choose from: {', '.join(choices) or '--help'}."
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    print(f"unstick: {message}", file=sys.stderr)
+    sys.exit(status)
