@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from unstick.experiments.data.dataset import CODER
-from unstick.programs.counts import Flags, Floats
 from unstick.programs.predictions import Outcome
 from unstick.programs.uncertainty import share
 from unstick.tracking.findings import KEY, REFERENCE, rows_of
@@ -26,12 +25,11 @@ def rates(predictions: list[pd.DataFrame], reference: pd.DataFrame) -> dict[str,
     before = Outcome(reference)
     right = np.sum([Outcome(own).right for own in predictions], axis=0, dtype=float)
 
-    def by_group(values: Floats | Flags) -> Floats:
-        return np.asarray(before.by_group(values).sum(axis=1))
-
     count = len(predictions)
-    rescue = share(by_group(right * ~before.right), by_group(~before.right) * count)
-    corruption = share(by_group((count - right) * before.right), by_group(before.right) * count)
+    rescue = share(before.total(right * ~before.right), before.total(~before.right) * count)
+    corruption = share(
+        before.total((count - right) * before.right), before.total(before.right) * count
+    )
     errors = {"reference_errors": int((~before.right).sum())}
     return errors | rescue.columns("rescue") | corruption.columns("corruption")
 

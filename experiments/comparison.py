@@ -67,5 +67,6 @@ def _exports(study: Study, verdict: Verdict) -> list[Export]:
                 name for name, row in shipped.items() if key.items() <= dict(row).items()
             )
             if folders or len(run.plan.splits) == 1:
-                exports.append(Export(key, final_program(entry, run.plan), folders))
+                texts = list(run.plan.final["text"])
+                exports.append(Export(key, final_program(entry, run.plan), texts, folders))
     return exports

@@ -7,25 +7,41 @@ from functools import partial
 import pandas as pd
 
 from unstick.optimizers.bootstrap import bootstrap
-from unstick.optimizers.mipro import Effort, mipro
+from unstick.optimizers.effort import SEARCH_CALLS, Effort
+from unstick.optimizers.gepa import gepa
+from unstick.optimizers.mipro import mipro
+from unstick.optimizers.panel.optimizer import PanelOptimizer
+from unstick.optimizers.panel.questions import SCREENING_CALLS
 from unstick.optimizers.proposer import Proposer
+from unstick.optimizers.race.optimizer import Race
+from unstick.optimizers.supervised import supervised
 from unstick.programs.counts import Objective
 from unstick.programs.errors import UnstickError, unknown
-from unstick.programs.examples import draw_examples
+from unstick.programs.examples import as_examples, draw_examples
 from unstick.programs.handwritten import MISALIGNED, from_template, hand_written
 from unstick.programs.models.base import Model
 from unstick.programs.program import Program
 from unstick.programs.prompted import PromptProgram
+from unstick.programs.retrieval import RetrievalProgram
 from unstick.programs.task import Task
 from unstick.tracking.findings import REFERENCE, THRESHOLD, Kind
 
-DEFAULT = (REFERENCE, "definition", "few-shot", "few-shot-definition", "bootstrap", "mipro")
+DEFAULT = (
+    REFERENCE,
+    "definition",
+    "few-shot",
+    "few-shot-definition",
+    "bootstrap",
+    "mipro",
+    "race",
+    "supervised",
+    "panel",
+)
 PAPER = (
     *(REFERENCE, "definition", "few-shot", "few-shot-definition"),
     *(f"misaligned-{name}" for name in MISALIGNED),
     *("mipro-no-definition", "mipro"),
 )
-SEARCH_CALLS = {"light": 700, "medium": 2200, "heavy": 7000}
 
 
 @dataclass(frozen=True)
@@ -39,6 +55,7 @@ class Setup:
     seed: int = 0
     proposer: Proposer = field(default_factory=Proposer)
     effort: Effort = "light"
+    max_corruption: float | None = None
 
     @property
     def searchable(self) -> pd.DataFrame:
@@ -100,6 +117,30 @@ def _mipro(setup: Setup, definition: bool = True) -> Program:
     return mipro(start, setup.searchable, setup.proposer, setup.seed, setup.effort)
 
 
+def _gepa(setup: Setup) -> Program:
+    return gepa(setup.prompt(), setup.searchable, setup.proposer, setup.seed, setup.effort)
+
+
+def _race(setup: Setup) -> Program:
+    race = Race(seed=setup.seed, budget=SEARCH_CALLS[setup.effort], proposer=setup.proposer)
+    return race.fit(setup.prompt(), setup.searchable, setup.objective)
+
+
+def _retrieval(setup: Setup) -> Program:
+    return RetrievalProgram.of(setup.prompt(), as_examples(setup.searchable))
+
+
+def _supervised(setup: Setup) -> Program:
+    return supervised(setup.task, setup.train, setup.objective, setup.seed)
+
+
+def _panel(setup: Setup) -> Program:
+    panel = PanelOptimizer(
+        seed=setup.seed, max_corruption=setup.max_corruption, proposer=setup.proposer
+    )
+    return panel.fit(setup.prompt(), setup.train, setup.objective)
+
+
 def _searching(
     name: str, build: Callable[[Setup], Program], start: str = "definition"
 ) -> Condition:
@@ -122,6 +163,18 @@ BUILT_IN = [
     ),
     _searching("mipro", _mipro),
     _searching("mipro-no-definition", partial(_mipro, definition=False), start=REFERENCE),
+    _searching("gepa", _gepa),
+    _searching("race", _race),
+    Condition("retrieval", "trained", _retrieval, start="definition"),
+    Condition("supervised", "trained", _supervised, calls_an_item=0),
+    Condition(
+        "panel",
+        "trained",
+        _panel,
+        typical=Setup.prompt,
+        calls_an_item=3,
+        search_calls=lambda setup: SCREENING_CALLS,
+    ),
 ]
 
 

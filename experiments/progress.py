@@ -1,13 +1,15 @@
 """What a command shows while it works, on standard error."""
 
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich import progress as bars
 from rich.console import Console
 
 from unstick.programs.models.base import Model
+from unstick.programs.models.usage import Meter
 
 
 class Progress:
@@ -30,6 +32,7 @@ class Progress:
             disable=quiet or not self._console.is_terminal,
         )
         self._task = self._bar.add_task("", total=None)
+        self._reported = time.monotonic()
 
     def say(self, *lines: str) -> None:
         for line in lines:
@@ -38,29 +41,39 @@ class Progress:
     @contextmanager
     def showing(self, total: float | None) -> Iterator[None]:
         self._bar.reset(self._task, total=total)
-        self._bar.live.start() if not self._bar.disable else None
+        self._bar.start()
         try:
             yield
         finally:
-            self._bar.live.stop()
+            self._bar.stop()
 
     def advance(self, amount: float) -> None:
         self._bar.advance(self._task, amount)
 
+    def reach(self, amount: float) -> None:
+        """Correct the estimate that calls gave."""
+        self._bar.update(self._task, completed=amount)
+        self._report("")
+
+    def _report(self, name: str) -> None:
+        """A log has no bar, so it gets a line for each step, and one a minute within a step."""
+        task = self._bar.tasks[0]
+        if not self._console.is_terminal and (name or time.monotonic() > self._reported + 60):
+            self._reported = time.monotonic()
+            left = f", about {task.time_remaining / 60:.1f} min left" if task.time_remaining else ""
+            self.say(f"[{task.percentage:3.0f}%{left}] {task.description}")
+
     @contextmanager
-    def step(self, name: str, model: Model, calls: int, size: float) -> Iterator[None]:
+    def step(self, name: str, model: Model | None, calls: int, size: float) -> Iterator[None]:
         """A part of the work that takes about so many calls, and has that size on the bar."""
         task = self._bar.tasks[0]
         end = task.completed + size
         self._bar.update(self._task, description=name)
-        if not self._console.is_terminal:
-            left = f", about {task.time_remaining / 60:.1f} min left" if task.time_remaining else ""
-            self.say(f"[{task.percentage:3.0f}%{left}] {name}")
-        model.on_answers = lambda count: self.advance(
-            min(count * size / max(calls, 1), end - task.completed)
-        )
-        try:
+        self._report(name)
+
+        def on_answers(count: int) -> None:
+            self.advance(min(count * size / max(calls, 1), end - task.completed))
+
+        with model.metered(Meter(on_answers=on_answers)) if model else nullcontext():
             yield
-        finally:
-            model.on_answers = lambda count: None
         self.advance(end - task.completed)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,8 @@ import pandas as pd
 from unstick.experiments.conditions import Condition, Setup
 from unstick.experiments.data.dataset import CODER
 from unstick.experiments.data.splits import Plan
-from unstick.programs.errors import UnstickError
-from unstick.programs.models.base import Usage
+from unstick.programs.checks import check_answers
+from unstick.programs.models.usage import Meter
 from unstick.programs.predictions import Scores
 from unstick.programs.program import Program, as_items
 from unstick.programs.prompted import PromptProgram
@@ -41,10 +41,10 @@ class Entry:
     fits: list[Fitted]
     predictions: pd.DataFrame
     #: What its Condition took in all, in its search, and on the test items.
-    usage: Usage = field(default_factory=Usage)
-    search_usage: Usage = field(default_factory=Usage)
-    test_usage: Usage = field(default_factory=Usage)
-    seconds: float = 0.0
+    usage: Meter
+    search_usage: Meter
+    test_usage: Meter
+    seconds: float
 
     @property
     def validation(self) -> float:
@@ -54,25 +54,24 @@ class Entry:
 def run_condition(condition: Condition, setup: Setup, plan: Plan) -> list[Entry]:
     """The whole procedure inside each split, with the test predictions pooled."""
     started, model = time.perf_counter(), setup.model
-    at_start, searching, testing = model.usage.snapshot(), Usage(), Usage()
+    whole, searching, testing = Meter(), Meter(), Meter()
     fits: dict[str, list[Fitted]] = {}
     predictions: dict[str, list[pd.DataFrame]] = {}
     for fold, split in enumerate(plan.splits):
         here = replace(setup, train=split.train)
-        before = model.usage.snapshot()
-        program = condition.build(here)
-        searching += model.usage.since(before)
-        variants = finish(condition, program, here)
-        before = model.usage.snapshot()
-        scores = program.score(split.test)
-        testing += model.usage.since(before)
+        with model.metered(whole):
+            with model.metered(searching):
+                program = condition.build(here)
+            variants = finish(condition, program, here)
+            with model.metered(testing):
+                scores = program.score(split.test)
         for name, fitted in variants.items():
             fits.setdefault(name, []).append(fitted)
-            decided = scores.decide(setup.task, fitted.program.rule)
+            decided = fitted.program.decide(scores)
             predictions.setdefault(name, []).append(
                 beside_items(split.test, decided).assign(fold=fold)
             )
-    spent = (model.usage.since(at_start), searching, testing, time.perf_counter() - started)
+    spent = (whole, searching, testing, time.perf_counter() - started)
     return [
         Entry(name, condition, setup, fits[name], pd.concat(parts, ignore_index=True), *spent)
         for name, parts in predictions.items()
@@ -98,16 +97,16 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[str, Fi
         )
 
     if program.search.out_of_fold is not None:
-        return {
-            condition.name: Fitted(
-                program, validate(Rule(objective.multilabel), Scores.of(program.search.out_of_fold))
-            )
-        }
+        out_of_fold = Scores.of(program.search.out_of_fold)
+        return {condition.name: Fitted(program, validate(program.rule, out_of_fold))}
 
     if condition.name == REFERENCE:
-        _check_answers(program.score(train[:FIRST_LOOK]), condition, setup)
+        check_answers(program.score(train[:FIRST_LOOK]).status, setup.model, condition.name)
     scores = program.score(train)
-    _check_answers(scores, condition, setup)
+    # That a prompt gets unreadable answers is a result. That the Model fails is not.
+    tolerated = (scores.status != "failed") & (condition.name != REFERENCE)
+    check_answers(np.where(tolerated, "ok", scores.status), setup.model, condition.name)
+    own = Rule(objective.multilabel)
     unseen = ~_shown_as_examples(program, train)
 
     def fit(rows: np.ndarray) -> Rule:
@@ -115,7 +114,7 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[str, Fi
 
     # The rule that is validated has not seen the validation rows. The one that ships has.
     return {
-        condition.name: Fitted(program, validate(program.rule, scores)),
+        condition.name: Fitted(program.with_rule(own), validate(own, scores)),
         condition.name + THRESHOLD: Fitted(
             program.with_rule(fit(unseen)), validate(fit(unseen & ~held), scores)
         ),
@@ -128,18 +127,6 @@ def beside_items(rows: pd.DataFrame, decided: pd.DataFrame) -> pd.DataFrame:
 
 
 def _shown_as_examples(program: Program, rows: pd.DataFrame) -> np.ndarray:
-    examples = program.prompt.examples if isinstance(program, PromptProgram) else ()
+    examples = program.examples if isinstance(program, PromptProgram) else ()
     shown = {example.item for example in examples}
     return np.array([item in shown for item in as_items(rows)])
-
-
-def _check_answers(scores: Scores, condition: Condition, setup: Setup) -> None:
-    """Stop where the Model mostly fails. Another prompt's unreadable answers are just its result."""
-    bad = ~scores.valid if condition.name == REFERENCE else scores.status == "failed"
-    if bad.mean() > 0.5:
-        status = pd.Series(scores.status[bad]).mode()[0]
-        example = setup.model.last_invalid
-        raise UnstickError(
-            f"{setup.model.name} gave no usable answer to {bad.sum()} of {len(bad)} texts under "
-            f"{condition.name} (mostly {status})." + (f" One reply: {example!r}" if example else "")
-        )

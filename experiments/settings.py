@@ -15,7 +15,7 @@ def option(default: Any, help: str, panel: str, repeats: bool = False) -> Any:
     return field(default=default, metadata={"help": help, "panel": panel, "repeats": repeats})
 
 
-DATA, COMPARISON, MODELS, SPENDING = "Data", "Comparison", "Models", "Spending"
+PANELS = DATA, COMPARISON, MODELS, SPENDING = "Data", "Comparison", "Models", "Spending"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +50,9 @@ class Settings(Access):
     adjudicated_column: str | None = option(None, "Labels that settle coders' disputes.", DATA)
     split_column: str | None = option(None, "A column that says train or test.", DATA)
     group_column: str | None = option(None, "Keep its groups on one side of the split.", DATA)
+    add_training: Any = option(
+        (), "A filled review sheet, whose rows join the training rows only.", DATA, repeats=True
+    )
     train_size: int | None = option(None, "Labelled rows that a condition may use.", DATA)
     test_size: int | None = option(None, "Test items.", DATA)
     folds: int | None = option(None, "Cross-validate. The default below 500 labels is 5.", DATA)
@@ -67,10 +70,24 @@ class Settings(Access):
     effort: Literal["light", "medium", "heavy"] = option(
         "light", "How long the optimizers search.", COMPARISON
     )
+    max_corruption: float | None = option(
+        None, "The share of zero-shot's right answers that the panel may break.", COMPARISON
+    )
     repeats: int = option(1, "Run with this many seeds, and report the spread.", COMPARISON)
     out: Path | str | None = option(
         None, "The folder for results. Default: under results/.", COMPARISON
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annotation(Access):
+    """How a corpus is labelled."""
+
+    text_column: str | None = option(None, "The column of texts.", DATA)
+    prefix: str = option("", "Goes before the names of the new columns.", DATA)
+    review: int = option(0, "Also write this many doubtful rows as a blind sheet.", DATA)
+    model: Any = option(None, "Where the Program's model is, if it has moved.", MODELS)
+    ray: str | None = option(None, "The address of a Ray cluster to label on.", MODELS)
 
 
 def several(value: Any) -> list[Any]:

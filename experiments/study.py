@@ -9,10 +9,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from unstick.experiments.conditions import Condition, Setup
+from unstick.experiments.corpus.sheets import read_sheet
+from unstick.experiments.data.additions import with_training
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.data.load import load_dataset
 from unstick.experiments.data.splits import Plan, plan_splits
@@ -23,7 +24,9 @@ from unstick.experiments.runner import run_condition
 from unstick.experiments.settings import DEFAULT_MODEL, Settings, several
 from unstick.experiments.spending import confirm_spend
 from unstick.experiments.tables import Run, split_table, tabulate
+from unstick.optimizers.panel.optimizer import check_bound
 from unstick.optimizers.proposer import Proposer
+from unstick.programs.checks import check_readable
 from unstick.programs.counts import Objective
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model
@@ -36,7 +39,6 @@ from unstick.tracking.folder import check_folder, save
 from unstick.tracking.runs import ParentRun
 
 LIBRARIES = ("unstick", "dspy", "transformers", "torch", "scikit-learn", "optuna", "mlflow")
-TEXTS_TO_SIZE = 200
 
 
 @dataclass(frozen=True)
@@ -53,12 +55,7 @@ class Job:
         items = sum(len(split.train) + len(split.test) for split in self.plan.splits)
         calls = items * condition.calls_an_item
         calls += condition.search_calls(self.setup) * len(self.plan.splits)
-        prompt = condition.typical(self.setup).describe()
-        rows = self.setup.train[:TEXTS_TO_SIZE]
-        tokens = self.setup.model.count_tokens(
-            [prompt + text[:20_000] for text in rows["beside"] + rows["text"]]
-        )
-        return calls, int(calls * np.minimum(tokens, self.setup.model.window or np.inf).mean())
+        return condition.typical(self.setup).workload(self.setup.train, calls)
 
 
 class Study:
@@ -67,6 +64,7 @@ class Study:
     def __init__(self, name: str, sources: Sequence[Any], settings: Settings) -> None:
         if settings.repeats < 1:
             raise UnstickError(f"--repeats must be at least 1, and is {settings.repeats}.")
+        check_bound(settings.max_corruption)
         self.name, self.settings = name, settings
         self.progress = Progress(settings.quiet)
         self.budget = budget_of(settings)
@@ -103,6 +101,8 @@ class Study:
                 plan = plan_splits(
                     dataset, settings.train_size, settings.test_size, settings.folds, seed
                 )
+                for sheet in several(settings.add_training):
+                    plan = with_training(plan, read_sheet(sheet, dataset.task), dataset.task)
                 planned.append((dataset, chosen, objective, seed, plan))
                 self.note(*self._about(dataset, plan))
 
@@ -119,6 +119,7 @@ class Study:
                     seed,
                     Proposer(writer),
                     settings.effort,
+                    settings.max_corruption,
                 )
                 jobs.append(Job(dataset, plan, setup, chosen))
         return jobs
@@ -229,13 +230,7 @@ class Study:
         return [f"{dataset.name}: {note}" for note in notes]
 
     def _check_fit(self, dataset: Dataset, plan: Plan, model: Model) -> None:
-        shares = model.readable_share([text[:1000] for text in plan.final["text"][:1000]])
-        unreadable = float(np.mean(np.array(shares) < 0.5))
-        finding = f"{model.name} cannot read most characters of {unreadable:.0%} of the texts of {dataset.name}"
-        if unreadable > 0.5:
-            raise UnstickError(f"{finding}. Choose a model whose tokenizer knows their script.")
-        if unreadable >= 0.01:
-            self.note(f"{finding}.")
+        self.note(*check_readable(model, plan.final["text"], dataset.name))
         if dataset.in_flan_training and "flan" in model.name.lower():
             self.note(
                 f"{model.name} was trained on some of {dataset.name}, which may flatter it here."

@@ -64,7 +64,7 @@ def with_measures(
     figures = []
     for row in rows.to_dict("records"):
         objective, own = objectives[row["dataset"]], rows_of(predictions, row)
-        fitted = row["kind"] == "trained" or row["condition"].endswith(THRESHOLD)
+        fitted = row["fitted"]
         like = REFERENCE + THRESHOLD * (fitted and row["condition"] != REFERENCE + THRESHOLD)
         tallies, rival = Outcome(own).tallies, rows_of(predictions, row | {"condition": like})
         tested = row["condition"] != REFERENCE
@@ -93,12 +93,14 @@ def _description(entry: Entry) -> dict[str, object]:
     first = not entry.name.endswith(THRESHOLD)
     priced = model.estimate(0, 0) is not None
     stated = model.states_confidence(entry.setup.task.multilabel)
+    source = "stated" if stated else "probabilities"
     return {
         "model_calls": entry.usage.calls * first,
         "seconds": round(entry.seconds * first, 2),
         "kind": entry.condition.kind,
+        "fitted": not first or search.out_of_fold is not None,
         "validation": entry.validation,
-        "confidence_from": "stated" if stated else "probabilities",
+        "confidence_from": "calibrated" if entry.fits[0].program.calibrated else source,
         "search_calls": entry.search_usage.answers,
         "search_tokens": entry.search_usage.tokens,
         "tokens_per_item": entry.test_usage.tokens / items,

@@ -18,7 +18,6 @@ def ranked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     rows = tables["results"].merge(tables["prompts"], on=KEY)
     rows = rows[rows["kind"].isin(SIMPLEST_FIRST)].assign(
         rank=lambda rows: rows["kind"].map(SIMPLEST_FIRST.index),
-        fitted=lambda rows: rows["condition"].str.endswith(THRESHOLD),
         size=lambda rows: rows["prompt"].str.len(),
     )
     return rows.sort_values(["rank", "fitted", "size"], kind="stable", ignore_index=True)
@@ -123,10 +122,10 @@ class Verdict:
         won, objective = self.winner, self._objective.name
         model = f" on {won['model']}" if self._several_models else ""
         lines = [
-            f"The winner, chosen on validation rows, is {won['condition']}{model}. On the test items "
-            f"its {objective} is {won['objective']:.3f}. It rescues {won['rescued']:,} of zero-shot's "
-            f"{won['reference_errors']:,} errors, and corrupts {won['corrupted']:,} of its "
-            f"{won['reference_right']:,} right answers."
+            f"The winner, chosen on validation rows, is {won['condition']}{model}. On the test "
+            f"items its {objective} is {won['objective']:.3f}. It rescues {won['rescued']:,} of "
+            f"zero-shot's {won['reference_errors']:,} errors, and corrupts {won['corrupted']:,} "
+            f"of its {won['reference_right']:,} right answers."
         ]
         if self._chosen.name != won["condition"]:
             lines[0] += (
@@ -135,11 +134,8 @@ class Verdict:
             )
         lines += [f"{contrast.question}. {contrast}" for contrast in self.contrasts()]
         gains = self.gains()
-        parts = [f"{row.gain:+.3f} from the {row.source}" for row in gains.itertuples()]
-        lines.append(
-            f"Of the winner's {gains['gain'].sum():+.3f} in {objective} over zero-shot, "
-            f"{parts[0].replace(' from the', ' comes from fitting a')} alone, and {' and '.join(parts[1:])}."
-        )
+        parts = ", ".join(f"{row.gain:+.3f} from the {row.source}" for row in gains.itertuples())
+        lines.append(f"Of its {gains['gain'].sum():+.3f} in {objective} over zero-shot: {parts}.")
         return lines
 
     def _value(self, choice: Choice) -> float:

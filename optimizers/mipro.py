@@ -1,20 +1,19 @@
 """`dspy.MIPROv2`: a Bayesian search over instructions and sets of examples."""
 
-from typing import Any, Literal
+from typing import Any
 
 import dspy
 import pandas as pd
 from dspy.teleprompt.mipro_optimizer_v2 import AUTO_RUN_SETTINGS
 
 from unstick.optimizers.balanced import BalancedMetric, balanced_sets
+from unstick.optimizers.effort import Effort
 from unstick.optimizers.guard import guarded
 from unstick.optimizers.outcome import finished
 from unstick.optimizers.proposer import Proposer
 from unstick.programs.examples import example_count
 from unstick.programs.program import Search
 from unstick.programs.prompted import PromptProgram
-
-Effort = Literal["light", "medium", "heavy"]
 
 
 class _GivenInstructions(dspy.MIPROv2):  # type: ignore[misc]

@@ -36,12 +36,17 @@ class Counts:
         return cls(hits, predicted, actual, rightly_off, items, multilabel)
 
 
-def tally(gold: Flags, chosen: Flags, valid: Flags | None = None) -> Floats:
-    """What each item adds to the Counts. An invalid answer is right about no label."""
-    answered = np.ones_like(gold) if valid is None else valid[:, None]
-    chosen = chosen & answered
-    parts = [gold & chosen, chosen, gold, ~gold & ~chosen & answered, np.ones_like(gold)]
-    return np.concatenate(parts, axis=-1).astype(float)
+def tally(gold: Flags | Floats, chosen: Flags | Floats, valid: Flags | None = None) -> Floats:
+    """What each item adds to the Counts. An invalid answer is right about no label.
+
+    Probabilities in place of gold or chosen labels give the expected counts.
+    """
+    actual = gold.astype(float)
+    answered = np.ones(gold.shape, dtype=bool) if valid is None else valid[:, None]
+    on, off = chosen * answered, (1.0 - chosen) * answered
+    return np.concatenate(
+        [actual * on, on, actual, (1 - actual) * off, np.ones_like(actual)], axis=-1
+    )
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
@@ -130,5 +135,5 @@ class Objective:
         """Its value for summed tallies. Where it is undefined, that is 0."""
         return np.nan_to_num(self.measure(Counts.of(tallies, self.multilabel)))
 
-    def value(self, gold: Flags, chosen: Flags, valid: Flags | None = None) -> float:
+    def value(self, gold: Flags | Floats, chosen: Flags, valid: Flags | None = None) -> float:
         return float(self(tally(gold, chosen, valid).sum(axis=0)))

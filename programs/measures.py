@@ -20,14 +20,11 @@ def measure(predictions: pd.DataFrame, reference: pd.DataFrame) -> dict[str, flo
     weights = resamples(len(now.tallies))
     resampled = Counts.of(weights @ now.tallies, now.multilabel)
 
-    def total(flags: counts.Flags) -> Floats:
-        return now.by_group(flags).sum(axis=1)
-
-    decisions = total(np.ones_like(now.right))
-    errors, rescued = total(~before.right), total(~before.right & now.right)
-    were_right, corrupted = total(before.right), total(before.right & ~now.right)
+    decisions = now.total(np.ones_like(now.right))
+    errors, rescued = now.total(~before.right), now.total(~before.right & now.right)
+    were_right, corrupted = now.total(before.right), now.total(before.right & ~now.right)
     estimates = {
-        "accuracy": share(total(now.right), decisions),
+        "accuracy": share(now.total(now.right), decisions),
         "macro_f1": Estimate.from_resamples(counts.macro_f1(resampled)),
         "auroc": Estimate.from_resamples(auroc(now, weights)),
         "rescue": share(rescued, errors),

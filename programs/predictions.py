@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unstick.programs.counts import Flags, Floats, tally
-from unstick.programs.rule import Rule
 from unstick.programs.task import Task, encode
 
 PROBABILITY = "p:"
@@ -46,12 +45,13 @@ class Scores:
     def valid(self) -> Flags:
         return np.asarray(self.status == "ok")
 
-    def decide(self, task: Task, rule: Rule) -> pd.DataFrame:
-        chosen, adjusted = rule.choose(self.probabilities), rule.adjust(self.probabilities)
+    def table(self, task: Task, chosen: Flags, certainty: Floats) -> pd.DataFrame:
+        """Predictions. Confidence is the `certainty` of what was chosen, averaged over
+        decisions."""
         if task.multilabel:
-            confidence = np.where(chosen, adjusted, 1 - adjusted).mean(axis=1)
+            confidence = np.where(chosen, certainty, 1 - certainty).mean(axis=1)
         else:
-            confidence = adjusted.max(axis=1)
+            confidence = (certainty * chosen).sum(axis=1)
         labels = [
             label if ok else None for label, ok in zip(task.decode(chosen), self.valid, strict=True)
         ]
@@ -65,6 +65,12 @@ class Scores:
         )
         columns = [PROBABILITY + name for name in task.names]
         return table.join(pd.DataFrame(self.probabilities, columns=columns))
+
+
+def right_decisions(gold: Flags, chosen: Flags, multilabel: bool) -> Flags:
+    """A column for each decision about an item: one, or one a label where several may apply."""
+    same = gold == chosen
+    return np.asarray(same if multilabel else same.all(axis=1, keepdims=True))
 
 
 class Outcome:
@@ -89,10 +95,7 @@ class Outcome:
 
     @cached_property
     def right(self) -> Flags:
-        """A column for each decision about an item: one, or one a label where several may apply."""
-        same = self.gold == self.chosen
-        decisions = same if self.multilabel else same.all(axis=1, keepdims=True)
-        return np.asarray(decisions & self.valid[:, None])
+        return right_decisions(self.gold, self.chosen, self.multilabel) & self.valid[:, None]
 
     @cached_property
     def tallies(self) -> Floats:
@@ -103,3 +106,7 @@ class Outcome:
         sums = np.zeros((self.groups.max() + 1, *values.shape[1:]))
         np.add.at(sums, self.groups, values.astype(float))
         return sums
+
+    def total(self, decisions: Floats | Flags) -> Floats:
+        """For each group, the sum over its items and their decisions."""
+        return np.asarray(self.by_group(decisions).sum(axis=1))

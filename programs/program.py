@@ -37,6 +37,8 @@ class Program(dspy.Module):  # type: ignore[misc]
 
     #: Its name in an export.
     kind: ClassVar[str]
+    #: Whether its probabilities are fitted to labels. If not, the rule's shifts correct them too.
+    calibrated = False
 
     def __init__(self, task: Task, model: Model | None) -> None:
         super().__init__()
@@ -64,6 +66,10 @@ class Program(dspy.Module):  # type: ignore[misc]
         """What its export gives away of the training texts, in a sentence."""
         raise NotImplementedError
 
+    def workload(self, rows: pd.DataFrame, count: int) -> tuple[int, int]:
+        """About how many calls and prompt tokens it takes to label `count` texts like these."""
+        raise NotImplementedError
+
     def notes(self) -> list[str]:
         """What a reader of its results should know."""
         return list(self.search.notes)
@@ -77,9 +83,14 @@ class Program(dspy.Module):  # type: ignore[misc]
             scores.place(filled, self._score([item for item in items if item.text.strip()]))
         return scores
 
+    def decide(self, scores: Scores) -> pd.DataFrame:
+        raw = scores.probabilities
+        certainty = raw if self.calibrated else self.rule.adjust(raw)
+        return scores.table(self.task, self.rule.choose(raw), certainty)
+
     def annotate(self, texts: Iterable[Any] | pd.DataFrame) -> pd.DataFrame:
         """Predictions for texts, or for a table with a `text` column and perhaps a `beside` one."""
-        predictions = self.score(texts).decide(self.task, self.rule)
+        predictions = self.decide(self.score(texts))
         if isinstance(texts, pd.Series | pd.DataFrame):
             predictions.index = texts.index
         return predictions

@@ -6,17 +6,19 @@ from typing import Any, Literal, Self
 
 import dspy
 import numpy as np
+import pandas as pd
 
 from unstick.programs import window
 from unstick.programs.embeddings import Encoder, nearest
 from unstick.programs.models.base import Model, Reply
 from unstick.programs.models.bridge import CompactAdapter, as_lm
 from unstick.programs.predictions import Scores
-from unstick.programs.program import Arrays, Program
+from unstick.programs.program import Arrays, Program, as_items
 from unstick.programs.prompt import Example, Item, Prompt
 from unstick.programs.task import Task
 
 SHORTLIST = 16
+TEXTS_TO_SIZE = 100
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,10 @@ class PromptProgram(Program):
     def definition(self) -> str:
         return str(self.predict.signature.output_fields["label"].json_schema_extra["desc"])
 
+    @property
+    def examples(self) -> tuple[Example, ...]:
+        return tuple(map(self._example, self.predict.demos))
+
     def varied(self, **changes: Any) -> "PromptProgram":
         """A Program with another instruction, form, definition or examples."""
         current = {
@@ -96,7 +102,7 @@ class PromptProgram(Program):
             descriptions=tuple(descriptions),
             context=task.context if form.informed else "",
             definition=self.definition,
-            examples=tuple(map(self._example, self.predict.demos)),
+            examples=self.examples,
             layout=form.layout,
             template=form.template,
             several=task.multilabel,
@@ -158,6 +164,11 @@ class PromptProgram(Program):
         beside = "{beside}" if self.task.columns.show else ""
         return self.fitted_prompt.render(Item("{text}", beside))
 
+    def workload(self, rows: pd.DataFrame, count: int) -> tuple[int, int]:
+        items = as_items(rows[:: len(rows) // TEXTS_TO_SIZE + 1])
+        rendered, _ = window.fit_texts([self.fitted_prompt] * len(items), items, self.model)
+        return count, int(count * np.mean(self.model.count_tokens(rendered)))
+
     def holds(self) -> str:
         count = len(self.predict.demos)
         return f"The {count} examples of the prompt, word for word." if count else "None."
@@ -169,7 +180,7 @@ class PromptProgram(Program):
                 f"The {len(self.task.labels)} labels do not fit the model's window, so each text "
                 f"is offered the {SHORTLIST} nearest to it by sentence embedding."
             )
-        asked, kept = len(self.predict.demos), len(self.fitted_prompt.examples)
+        asked, kept = len(self.examples), len(self.fitted_prompt.examples)
         if kept < asked:
             notes.append(f"Only {kept} of its {asked} examples fit the model's window.")
         return notes

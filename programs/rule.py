@@ -1,5 +1,6 @@
 """The decision rule: from label probabilities to labels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,26 +24,49 @@ class Rule:
     multilabel: bool = False
     shifts: tuple[float, ...] = ()
 
+    def margins(self, probabilities: Floats) -> Floats:
+        return _scores(probabilities, self.multilabel) + np.array(
+            self.shifts or 0.0, dtype=np.float64
+        )
+
+    def normalise(self, margins: Floats) -> Floats:
+        return np.asarray(expit(margins) if self.multilabel else softmax(margins, axis=1))
+
     def adjust(self, probabilities: Floats) -> Floats:
-        scores = _scores(probabilities, self.multilabel) + np.array(self.shifts or 0.0)
-        return np.asarray(expit(scores) if self.multilabel else softmax(scores, axis=1))
+        return self.normalise(self.margins(probabilities))
+
+    def gaps(self, probabilities: Floats) -> Floats:
+        """How far each item is from getting another answer, in log-odds."""
+        margins = self.margins(probabilities)
+        if self.multilabel:
+            return np.asarray(np.abs(margins).min(axis=1))
+        return np.asarray(np.ptp(np.sort(margins, axis=1)[:, -2:], axis=1))
 
     def choose(self, probabilities: Floats) -> Flags:
         """A row for each item, with no label on where the probabilities are missing."""
-        scores = _scores(probabilities, self.multilabel) + np.array(self.shifts or 0.0)
-        return _choose(scores, self.multilabel)
+        return _choose(self.margins(probabilities), self.multilabel)
 
     @classmethod
-    def fit(cls, probabilities: Floats, gold: Flags, objective: Objective) -> "Rule":
+    def fit(
+        cls,
+        probabilities: Floats,
+        gold: Flags | Floats,
+        objective: Objective,
+        weights: Floats | None = None,
+    ) -> "Rule":
         """Move one label's shift at a time to where the objective is highest on these rows."""
         known = np.isfinite(probabilities).all(axis=1)
         multilabel, gold = objective.multilabel, gold[known]
         scores = _scores(probabilities[known], multilabel)
+        weight = np.ones(len(gold)) if weights is None else weights[known]
         if not len(gold):
             return cls(multilabel)
 
+        def tallies(chosen: Flags) -> Floats:
+            return tally(gold, chosen) * weight[:, None]
+
         def value(shifts: Floats) -> float:
-            return objective.value(gold, _choose(scores + shifts, multilabel))
+            return float(objective(tallies(_choose(scores + shifts, multilabel)).sum(axis=0)))
 
         labels = gold.shape[1]
         free = [0] if labels == 2 and not multilabel else np.flatnonzero(gold.any(axis=0))
@@ -54,7 +78,7 @@ class Rule:
         for _ in range(PASSES):
             before = shifts.copy()
             for label in free:
-                shifts[label] += _best_step(scores + shifts, gold, int(label), objective)
+                shifts[label] += _best_step(scores + shifts, int(label), tallies, objective)
             if np.array_equal(before, shifts):
                 break
         return cls(multilabel, tuple(shifts.tolist()))
@@ -72,7 +96,9 @@ def _choose(scores: Floats, multilabel: bool) -> Flags:
     return np.asarray(highest & np.isfinite(scores))
 
 
-def _best_step(scores: Floats, gold: Flags, label: int, objective: Objective) -> float:
+def _best_step(
+    scores: Floats, label: int, tallies: Callable[[Flags], Floats], objective: Objective
+) -> float:
     """Raising a label's shift hands it the items one by one, so every cut is a running sum."""
     multilabel = objective.multilabel
     without = scores.copy()
@@ -84,11 +110,11 @@ def _best_step(scores: Floats, gold: Flags, label: int, objective: Objective) ->
 
     order = np.argsort(-margin)
     margin = margin[order]
-    base = tally(gold, off)
-    changes = np.cumsum((tally(gold, on) - base)[order], axis=0)
+    base = tallies(off)
+    changes = np.cumsum((tallies(on) - base)[order], axis=0)
     cuts = np.flatnonzero(margin[:-1] - margin[1:] > 1e-9)
     cuts = cuts[:: len(cuts) // MOST_CUTS + 1]
-    now = objective.value(gold, _choose(scores, multilabel))
+    now = objective(tallies(_choose(scores, multilabel)).sum(axis=0))
     values = objective(base.sum(axis=0) + changes[cuts])
     if not len(cuts) or values.max() <= now + 1e-12:
         return 0.0

@@ -1,7 +1,9 @@
 """A Program as a folder that can be read, moved and loaded. Nothing in it is code or a pickle."""
 
+import hashlib
 import json
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -11,16 +13,20 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from unstick.programs.errors import UnstickError, invalid, unknown
 from unstick.programs.models.base import Model
+from unstick.programs.panel import Panel
 from unstick.programs.program import Program
 from unstick.programs.prompted import PromptProgram
+from unstick.programs.retrieval import RetrievalProgram
 from unstick.programs.rule import Rule
-from unstick.programs.task import Task
+from unstick.programs.task import Task, fold
 from unstick.tracking.card import card
 from unstick.tracking.findings import Findings
 
 BEST, BEST_PROMPT = "best", "best-prompt"
 PROGRAM_FILE, TASK_FILE, PARTS_FILE = "program.json", "task.toml", "parts.npz"
-KINDS: dict[str, type[Program]] = {kind.kind: kind for kind in (PromptProgram,)}
+KINDS: dict[str, type[Program]] = {
+    kind.kind: kind for kind in (PromptProgram, RetrievalProgram, Panel)
+}
 
 
 class Stored(BaseModel):
@@ -28,10 +34,14 @@ class Stored(BaseModel):
 
     format: Literal[1]
     kind: str
+    dataset: str
+    condition: str
     model: dict[str, str] | None
     labels: list[str]
     shifts: list[FiniteFloat]
     settings: dict[str, Any]
+    #: A fingerprint of each training text, by which an estimate tells in-sample predictions.
+    training: list[str]
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,7 @@ class Export:
     #: Its row of the results.
     key: dict[str, str]
     program: Program
+    training: Sequence[str]
     #: The folders that it gets beside the results.
     folders: tuple[str, ...] = ()
 
@@ -48,6 +59,9 @@ class Export:
         stored = Stored(
             format=1,
             kind=program.kind,
+            dataset=self.key["dataset"],
+            condition=self.key["condition"],
+            training=sorted(map(fingerprint, self.training)),
             model=program.model.record if program.model else None,
             labels=program.task.names,
             shifts=list(program.rule.shifts or [0.0] * len(program.task.labels)),
@@ -68,6 +82,10 @@ class Export:
             (folder / name).write_text(text, encoding="utf-8", newline="\n")
         if arrays:
             np.savez_compressed(folder / PARTS_FILE, allow_pickle=False, **arrays)
+
+
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(fold(text).encode()).hexdigest()[:12]
 
 
 def read_stored(folder: Path) -> Stored:

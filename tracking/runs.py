@@ -19,7 +19,7 @@ from unstick.programs.folders import cache_folder
 from unstick.programs.models.budget import BudgetError
 from unstick.programs.predictions import Outcome
 from unstick.tracking.export import BEST, Export
-from unstick.tracking.findings import REFERENCE, THRESHOLD, Findings, rows_of
+from unstick.tracking.findings import REFERENCE, Findings, rows_of
 from unstick.tracking.spreadsheet import write_csv
 from unstick.tracking.store import connect, explain, explained
 
@@ -46,7 +46,9 @@ class ParentRun:
         self._lock.acquire()
         with explained():
             self._close_abandoned()
-            self.id = self._start(f"{self._title} {time.strftime('%m-%d %H:%M')}", {})
+            self.id = self._start(
+                f"{self._title} {time.strftime('%m-%d %H:%M')}", {"level": "study"}
+            )
         return self
 
     def __exit__(
@@ -104,8 +106,8 @@ class ParentRun:
     ) -> None:
         facts = findings.facts
         name = " · ".join([row["condition"], row["model"].rpartition("/")[2], row["dataset"]])
-        tags = {PARENT: self.id, "kind": row["kind"], "study": findings.study}
-        tags["threshold"] = str(row["condition"].endswith(THRESHOLD)).lower()
+        tags = {PARENT: self.id, "level": "condition", "kind": row["kind"], "study": findings.study}
+        tags["threshold"] = str(row["fitted"]).lower()
         tags["winner"] = str(export is not None and BEST in export.folders).lower()
         run = self._start(name, tags)
 
@@ -203,7 +205,7 @@ def _write_items(findings: Findings, row: dict[str, Any], folder: Path) -> None:
 
 def _flat(facts: Mapping[str, Any]) -> dict[str, str]:
     """Nested facts as parameters. MLflow allows few characters in a name."""
-    flat = {}
+    flat: dict[str, str] = {}
     for name, value in facts.items():
         name = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:100]
         if isinstance(value, Mapping):

@@ -17,14 +17,21 @@ def defused(cell: Any) -> Any:
     return f"'{text}" if dangerous else text
 
 
+def restored(text: str) -> str:
+    """Undo `defused`."""
+    return text[1:] if text.startswith("'") and FORMULA.match(text[1:]) else text
+
+
 def flattened(cell: Any) -> Any:
     """Several labels share one cell, separated by semicolons."""
     several = isinstance(cell, Iterable) and not isinstance(cell, str | bytes | dict)
     return "; ".join(map(str, cell)) if several else cell
 
 
-def write_csv(table: pd.DataFrame, target: Any, header: bool = True) -> None:
+def write_csv(table: pd.DataFrame, target: Any, header: bool = True, sep: str = ",") -> None:
     safe = table.copy(deep=False)
     for name in table.select_dtypes(exclude=["number", "bool", "datetime"]):
         safe[name] = table[name].astype(object).map(defused)
-    safe.rename(columns=defused).to_csv(target, index=False, header=header)
+    safe.rename(columns=defused).to_csv(
+        target, index=False, header=header, sep=sep, lineterminator="\r\n"
+    )

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -74,3 +74,13 @@ def connect() -> tuple["MlflowClient", str]:
         # The tag opens the UI on the table of runs, not on its view of traces.
         tags = {"mlflow.experimentKind": "custom_model_development"}
         return client, client.create_experiment(name, tags=tags)
+
+
+def find_run(client: "MlflowClient", experiment: str, name: str | None) -> Any:
+    """The run with this id, or with no name, the latest comparison that finished."""
+    if name:
+        return client.get_run(name)
+    query = "tags.study = 'optimize' AND tags.level = 'study' AND attributes.status = 'FINISHED'"
+    for run in client.search_runs([experiment], query, max_results=1):
+        return run
+    raise UnstickError(f"{shown_uri()} holds no finished comparison. Run `unstick optimize` first.")

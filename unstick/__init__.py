@@ -3,9 +3,35 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from unstick.api import Task, UnstickError, datasets, load, optimize
+    from unstick.api import (
+        PanelOptimizer,
+        Race,
+        Task,
+        UnstickError,
+        annotate,
+        datasets,
+        estimate,
+        export,
+        lm,
+        load,
+        optimize,
+        sample,
+    )
 
-__all__ = ["Task", "UnstickError", "datasets", "load", "optimize"]
+__all__ = [
+    "PanelOptimizer",
+    "Race",
+    "Task",
+    "UnstickError",
+    "annotate",
+    "datasets",
+    "estimate",
+    "export",
+    "lm",
+    "load",
+    "optimize",
+    "sample",
+]
 
 
 def __getattr__(name: str) -> Any:

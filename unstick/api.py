@@ -2,22 +2,46 @@
 
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 
 from unstick.experiments.comparison import compare_conditions
+from unstick.experiments.corpus.annotate import Annotated
+from unstick.experiments.corpus.annotate import annotate as annotate_corpus
+from unstick.experiments.corpus.estimate import estimate_shares
+from unstick.experiments.corpus.sheets import draw_sample, write_sheet
+from unstick.experiments.corpus.source import Corpus
 from unstick.experiments.data.catalog import overview
 from unstick.experiments.loading import load_program
+from unstick.experiments.models import budget_of, open_model
 from unstick.experiments.result import Result
-from unstick.experiments.settings import Access, Settings
+from unstick.experiments.settings import DEFAULT_MODEL, Access, Annotation, Settings
+from unstick.optimizers.panel.optimizer import PanelOptimizer
+from unstick.optimizers.race.optimizer import Race
 from unstick.programs.errors import UnstickError, unknown
+from unstick.programs.models.bridge import as_lm
 from unstick.programs.program import Program
 from unstick.programs.task import Task
+from unstick.tracking import registry
+from unstick.tracking.export import TASK_FILE
 
-__all__ = ["Task", "UnstickError", "datasets", "load", "optimize"]
+__all__ = [
+    "PanelOptimizer",
+    "Race",
+    "Task",
+    "UnstickError",
+    "annotate",
+    "datasets",
+    "estimate",
+    "export",
+    "lm",
+    "load",
+    "optimize",
+    "sample",
+]
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 Options = TypeVar("Options", bound=Access)
 
 
@@ -32,6 +56,65 @@ def optimize(dataset: Source | None = None, **options: Any) -> Result:
 def load(folder: str | Path, model: Any = None, **options: Any) -> Program:
     """The Program in an export. `model` says where its Model is, if that has moved."""
     return load_program(Path(folder), model, _checked(Access, options))
+
+
+def export(run: str | Path | None = None, *, output: str | Path, register: bool = False) -> str:
+    """Copy a Program to a new folder: the latest winner, or that of an MLflow run or a results
+    folder. Returns the folder or, with `register`, the prompt's URI in MLflow's registry."""
+    folder = registry.export_run(None if run is None else str(run), Path(output).expanduser())
+    return registry.register(folder) if register else str(folder)
+
+
+def annotate(
+    file: Source, program: str | Path | Program, output: str | Path | None = None, **options: Any
+) -> pd.DataFrame | Annotated:
+    """Label every row. Without `output`, returns the rows with the new columns."""
+    folder = program if isinstance(program, Program) else Path(program).expanduser()
+    target = None if output is None else Path(output).expanduser()
+    return annotate_corpus(file, folder, target, _checked(Annotation, options))
+
+
+def sample(
+    file: Source,
+    size: int = 200,
+    output: str | Path | None = None,
+    *,
+    group_column: str | None = None,
+    text_column: str | None = None,
+    program: str | Path | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """A random, blind sheet for people to code: `size` rows, or that many from each group."""
+    task = Task.read(Path(program, TASK_FILE)) if program else None
+    sheet = draw_sample(Corpus(file, text_column, task), size, group_column, seed)
+    if output:
+        write_sheet(sheet, Path(output).expanduser())
+    return sheet
+
+
+def estimate(
+    file: Source,
+    sample: Source,
+    program: str | Path,
+    output: str | Path | None = None,
+    *,
+    group_column: str | None = None,
+    text_column: str | None = None,
+    prefix: str = "",
+) -> pd.DataFrame:
+    """Each label's share of an annotated corpus, corrected by a coded random sample."""
+    shares = estimate_shares(
+        file, sample, Path(program).expanduser(), group_column, text_column, prefix
+    )
+    if output:
+        write_sheet(shares, Path(output).expanduser())
+    return shares
+
+
+def lm(model: str = DEFAULT_MODEL, **options: Any) -> Any:
+    """A `dspy.LM`, with which `Race` and `PanelOptimizer` run a local model from plain DSPy."""
+    access = _checked(Access, options)
+    return as_lm(open_model(model, access, budget_of(access)))
 
 
 def datasets() -> pd.DataFrame:

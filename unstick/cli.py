@@ -6,15 +6,20 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 import unstick
-from unstick.experiments.settings import Access, Settings
+from unstick.experiments.settings import PANELS, Access, Annotation, Settings
 
 app = typer.Typer(add_completion=False, help=unstick.__doc__, pretty_exceptions_enable=False)
 Command = Callable[..., None]
+CorpusFile = Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON or Parquet file.")]
+Export = Annotated[Path, typer.Option(help="An exported Program's folder.")]
+GroupColumn = Annotated[str | None, typer.Option(help="A column of groups.")]
+TextColumn = Annotated[str | None, typer.Option(help="The column of texts.")]
 STOPPED_AT_CAP, INTERRUPTED = 3, 130
 
 
@@ -23,7 +28,9 @@ def with_flags(settings: type[Access]) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         *own, _ = inspect.signature(command).parameters.values()
-        for field in reversed(fields(settings)):
+        for field in sorted(
+            fields(settings), key=lambda field: PANELS.index(field.metadata["panel"])
+        ):
             about, kind, default = field.metadata, field.type, field.default
             if about["repeats"]:
                 kind, default = list[str], []
@@ -64,6 +71,93 @@ def optimize(
     from unstick.display import show
 
     show(unstick.optimize(dataset, **options))
+
+
+@app.command()
+def export(
+    output: Annotated[Path, typer.Option(help="A new folder.")],
+    run: Annotated[
+        str | None,
+        typer.Argument(help="An MLflow run id or a results folder. Default: the latest winner."),
+    ] = None,
+    register: Annotated[
+        bool, typer.Option("--register", help="Also put the prompt in MLflow's registry.")
+    ] = False,
+) -> None:
+    """Copy a Program to a folder that can be read, moved and loaded."""
+    where = unstick.export(run, output=output, register=register)
+    print(f"Exported to {output}." + f" Registered as {where}." * register)
+
+
+@app.command()
+@with_flags(Annotation)
+def annotate(
+    file: CorpusFile,
+    program: Export,
+    output: Annotated[Path, typer.Option(help="A .csv, .tsv, .xlsx, .jsonl or .parquet file.")],
+    **options: Any,
+) -> None:
+    """Label every row of a file. After a stop, the same command carries on."""
+    from unstick.display import show_table
+
+    done = unstick.annotate(file, program, output, **options)
+    if options["dry_run"]:
+        show_table(done)
+    else:
+        print(done)
+
+
+@app.command()
+def sample(
+    file: CorpusFile,
+    output: Annotated[Path, typer.Option(help="The sheet to write.")],
+    size: Annotated[
+        int, typer.Option(help="Rows to draw, from each group if there are groups.")
+    ] = 200,
+    group_column: GroupColumn = None,
+    text_column: TextColumn = None,
+    program: Annotated[
+        Path | None, typer.Option(help="An export, whose shown columns the sheet gets.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The same seed draws the same rows.")] = 0,
+) -> None:
+    """Draw a random, blind sheet for people to code."""
+    sheet = unstick.sample(
+        file,
+        size,
+        output,
+        group_column=group_column,
+        text_column=text_column,
+        program=program,
+        seed=seed,
+    )
+    print(f"Drew {len(sheet):,} rows into {output}. Fill in its `label` column, from the top.")
+
+
+@app.command()
+def estimate(
+    file: Annotated[Path, typer.Argument(help="The output of `unstick annotate`.")],
+    sample: Annotated[Path, typer.Option(help="The filled sheet from `unstick sample`.")],
+    program: Export,
+    output: Annotated[Path | None, typer.Option(help="Also write the table to this file.")] = None,
+    group_column: GroupColumn = None,
+    text_column: TextColumn = None,
+    prefix: Annotated[str, typer.Option(help="The prefix that `annotate` was given.")] = "",
+) -> None:
+    """Estimate each label's share of a corpus, corrected for the annotator's errors."""
+    from unstick.display import show_table
+
+    show_table(
+        unstick.estimate(
+            file,
+            sample,
+            program,
+            output,
+            group_column=group_column,
+            text_column=text_column,
+            prefix=prefix,
+        )
+    )
 
 
 @app.command()

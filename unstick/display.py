@@ -80,7 +80,7 @@ def _results(rows: pd.DataFrame) -> Table:
     for row in rows.to_dict("records"):
         name = row["condition"].replace(THRESHOLD, f"\n {THRESHOLD}")
         work = f"{row['model_calls']:,}\n{row['seconds']:.0f} s" if row["seconds"] else ""
-        cells = [
+        cells: list[Text | str] = [
             Text(name),
             *(_figure(row, name) for name in figures),
             f"{row['invalid']:.1%}",
@@ -114,4 +114,5 @@ def _next_steps(result: Result) -> list[str]:
     if result.exports:
         best = shlex.quote(str(result.folder / BEST))
         steps.append(f"cat {best}/prompt.txt")
+        steps.append(f"unstick annotate corpus.csv --program {best} --output labelled.csv")
     return steps

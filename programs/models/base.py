@@ -5,7 +5,8 @@ import json
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
 
@@ -14,6 +15,7 @@ from pydantic import BaseModel, ConfigDict
 from unstick.programs.folders import cache_folder
 from unstick.programs.models.budget import Budget, BudgetError
 from unstick.programs.models.cache import Cache
+from unstick.programs.models.usage import Meter, Usage
 
 Status = Literal["ok", "unparseable", "refused", "failed"]
 
@@ -55,26 +57,6 @@ class Reply(BaseModel):
     cost: float = 0.0
 
 
-@dataclass
-class Usage:
-    """What a Model has done. `calls` and `cost` leave out cached answers; the rest count them."""
-
-    calls: int = 0
-    cost: float = 0.0
-    answers: int = 0
-    tokens: int = 0
-    uncached_cost: float = 0.0
-
-    def since(self, earlier: "Usage") -> "Usage":
-        return Usage(*(a - b for a, b in zip(astuple(self), astuple(earlier), strict=True)))
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
-
-    def snapshot(self) -> "Usage":
-        return replace(self)
-
-
 # Replies by the position of their prompt, in any order, as soon as they are ready.
 Replies = Iterator[dict[int, Reply]]
 Request = TypeVar("Request")
@@ -95,7 +77,7 @@ class Model(ABC):
         self.budget = budget or Budget()
         self.usage = Usage()
         self.cache = Cache(cache_folder())
-        self.on_answers: Callable[[int], None] = lambda count: None
+        self._meters: list[Usage] = [self.usage]
         #: The text of the latest reply that held no answer, for error messages.
         self.last_invalid = ""
 
@@ -138,6 +120,14 @@ class Model(ABC):
         """Expected dollars for so many labelling calls, if the price is known."""
         return 0.0
 
+    @contextmanager
+    def metered(self, meter: Meter) -> Iterator[Meter]:
+        self._meters.append(meter)
+        try:
+            yield meter
+        finally:
+            self._meters = [other for other in self._meters if other is not meter]
+
     def score(
         self, prompts: Sequence[str], answers: Answers | Sequence[Answers], state: bool = False
     ) -> list[Reply]:
@@ -177,7 +167,7 @@ class Model(ABC):
         stored = self.cache.get(list(distinct))
         replies = {key: Reply.model_validate_json(value) for key, value in stored.items()}
         missing = [key for key in distinct if key not in replies]
-        self.on_answers(len(keys) - len(missing))
+        self._count(replies, cached=True)
 
         allowed = missing[: self.budget.take(len(missing))]
         try:
@@ -190,10 +180,6 @@ class Model(ABC):
         if len(allowed) < len(missing):
             raise BudgetError(f"Stopped at the cap of {self.budget.max_calls} model calls.")
 
-        with _COUNTING:
-            self.usage.answers += len(keys)
-            self.usage.tokens += sum(reply.tokens for reply in replies.values())
-            self.usage.uncached_cost += sum(reply.cost for reply in replies.values())
         invalid = (reply.text for reply in replies.values() if reply.status != "ok")
         self.last_invalid = next(invalid, self.last_invalid)
         return [replies[key] for key in keys]
@@ -206,7 +192,9 @@ class Model(ABC):
                 if reply.status != "failed"
             }
         )
+        self._count(new, cached=False)
+
+    def _count(self, replies: dict[bytes, Reply], cached: bool) -> None:
         with _COUNTING:
-            self.usage.calls += len(new)
-            self.usage.cost += sum(reply.cost for reply in new.values())
-        self.on_answers(len(new))
+            for meter in self._meters:
+                meter.add(replies, cached)

@@ -7,6 +7,7 @@ from typing import Any
 import dspy
 from dspy.lm15 import Message, Request, Response, Usage
 
+from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model, Sampling
 
 WRITING_TOKENS = 1000
@@ -45,3 +46,15 @@ class Engine:
 
 def as_lm(model: Model, **settings: Any) -> dspy.LM:
     return dspy.LM("unstick/model", engine=Engine(model), cache=False, num_retries=0, **settings)
+
+
+def as_model(lm: Any) -> Model:
+    """The Model behind a `dspy.LM`."""
+    if lm is None:
+        raise UnstickError("No model is set. Call dspy.configure(lm=...) first.")
+    if isinstance(getattr(lm, "engine", None), Engine):
+        model: Model = lm.engine.model
+        return model
+    from unstick.programs.models.remote.model import RemoteModel
+
+    return RemoteModel.from_lm(lm)

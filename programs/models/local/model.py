@@ -169,7 +169,7 @@ def _reply(item: Item, reading: Reading, several: bool, state: bool) -> Reply:
     if not np.isfinite(shares).all():
         return Reply(status="failed", text="The model's output was not a number.")
     if several:
-        second, first = np.sort(shares)[-2:]
+        second, first = map(float, np.sort(shares)[-2:])
         shares = shares / (shares + RIVAL_SHARE * np.where(shares == first, second, first))
     return Reply(
         probabilities=tuple(shares),

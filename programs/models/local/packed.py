@@ -45,7 +45,9 @@ def _shared_length(prompts: list[list[int]]) -> int:
 
 
 def _run(network: Any, prefix: DynamicCache, shared: int, items: list[Item]) -> torch.Tensor:
-    tokens, positions, blocks = [], [], []
+    tokens: list[int] = []
+    positions: list[int] = []
+    blocks = []
     for item in items:
         own, tree = item.prompt[shared:], item.tree
         tokens += own + tree.tokens

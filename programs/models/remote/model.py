@@ -71,7 +71,9 @@ class RemoteModel(Model):
 
     @property
     def record(self) -> dict[str, str]:
-        served = {"served": self.served["model"], "date": self.served["date"]} if self.served else {}
+        served = (
+            {"served": self.served["model"], "date": self.served["date"]} if self.served else {}
+        )
         return super().record | served
 
     @property

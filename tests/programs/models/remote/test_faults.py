@@ -11,6 +11,7 @@ from unstick.programs.models.budget import Budget, BudgetError
 from unstick.programs.models.remote import caller, route
 from unstick.programs.models.remote.model import RemoteModel
 from unstick.programs.models.remote.price import Price
+from unstick.programs.models.usage import Meter
 
 TOXIC = Answers(("toxic", "normal"))
 PROMPTS = [f"text {number:02}" for number in range(30)]
@@ -119,11 +120,11 @@ def test_replies_in_flight_outlive_ctrl_c():
 
         def interrupt(count):
             if count:
-                model.on_answers = lambda count: None
+                meter.on_answers = lambda count: None
                 signal.raise_signal(signal.SIGINT)
 
-        model.on_answers = interrupt
-        with pytest.raises(KeyboardInterrupt):
+        meter = Meter(on_answers=interrupt)
+        with model.metered(meter), pytest.raises(KeyboardInterrupt):
             model.score(PROMPTS, TOXIC)
         assert model.budget.calls == len(server.requests) < len(PROMPTS)
         assert all_ok(model_at(server).score(PROMPTS, TOXIC))

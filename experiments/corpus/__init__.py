@@ -1,0 +1,1 @@
+"""After the comparison: labelling a corpus, and estimating its shares."""

@@ -1,0 +1,154 @@
+"""Labelling a corpus of any size. The answer cache is what resumes it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from unstick.experiments.corpus.sheets import Doubts, check_new
+from unstick.experiments.corpus.source import Corpus
+from unstick.experiments.corpus.writers import writer_for
+from unstick.experiments.data.files import read_chunks
+from unstick.experiments.loading import load_program
+from unstick.experiments.progress import Progress
+from unstick.experiments.settings import Annotation
+from unstick.experiments.spending import confirm_spend
+from unstick.programs.checks import check_answers, check_readable
+from unstick.programs.errors import UnstickError
+from unstick.programs.folders import staged
+from unstick.programs.program import Program
+
+ADDED = ["prediction", "confidence", "status"]
+# A Model that fails on most of this many texts will not do better on the rest.
+FIRST_LOOK = 100
+
+
+@dataclass
+class Annotated:
+    """What a labelling job did."""
+
+    output: Path | None = None
+    review: Path | None = None
+    statuses: Counter[str] = field(default_factory=Counter)
+    shortened: int = 0
+
+    def __str__(self) -> str:
+        others = [
+            f"{count:,} {status}" for status, count in self.statuses.items() if status != "ok"
+        ]
+        others += [f"{self.shortened:,} shortened to fit the model"] * bool(self.shortened)
+        line = f"Labelled {self.statuses['ok']:,} of {self.statuses.total():,} rows"
+        line += f" ({', '.join(others)})" * bool(others) + f" into {self.output}" * bool(
+            self.output
+        )
+        return f"{line}." + f" The rows to review are in {self.review}." * bool(self.review)
+
+
+def annotate(
+    source: str | Path | pd.DataFrame,
+    export: Path | Program,
+    output: Path | None,
+    settings: Annotation,
+) -> pd.DataFrame | Annotated:
+    """With no output, the labelled table itself. A dry run gives its preview."""
+    program = (
+        export if isinstance(export, Program) else load_program(export, settings.model, settings)
+    )
+    corpus = Corpus(source, settings.text_column, program.task)
+    columns = [settings.prefix + name for name in ADDED]
+    done = Annotated(output, _check(corpus, columns, output, settings))
+    progress = Progress(settings.quiet)
+    progress.say(*corpus.notes)
+
+    rows = sum(len(chunk) for chunk in corpus.chunks())
+    preview = _preview(program, corpus, rows)
+    if settings.dry_run:
+        return preview
+    confirm_spend(preview, settings)
+    doubts = Doubts(settings.review, corpus, program)
+
+    def labelled() -> Iterator[pd.DataFrame]:
+        answers = _answers(program, export, corpus, settings)
+        for chunk, predictions in zip(corpus.chunks(), answers, strict=True):
+            predictions = predictions.set_axis(chunk.index)
+            done.statuses.update(predictions["status"])
+            done.shortened += int(predictions["shortened"].sum())
+            doubts.add(chunk, predictions)
+            progress.reach(done.statuses.total())
+            yield chunk.join(predictions[ADDED].set_axis(columns, axis=1))
+
+    with (
+        progress.showing(rows),
+        progress.step("labelling", program.model, int(preview["calls"][0]), rows),
+    ):
+        _first_look(program, corpus)
+        if output is None:
+            table = pd.concat(labelled())
+            return table.set_axis(source.index) if isinstance(source, pd.DataFrame) else table
+        with staged(output) as draft:
+            writer_for(output)(labelled(), draft)
+    if done.review:
+        doubts.write(done.review)
+    return done
+
+
+def _answers(
+    program: Program, export: Path | Program, corpus: Corpus, settings: Annotation
+) -> Iterator[pd.DataFrame]:
+    items = map(corpus.items, corpus.chunks())
+    if settings.ray is None:
+        return map(program.annotate, items)
+    from unstick.experiments.corpus.cluster import annotate_on_cluster
+
+    if not isinstance(export, Path):
+        raise UnstickError("A Ray cluster needs the Program as an export folder.")
+    return annotate_on_cluster(items, export, settings)
+
+
+def _check(
+    corpus: Corpus, columns: list[str], output: Path | None, settings: Annotation
+) -> Path | None:
+    """Refuse whatever would lose something, and say where the review sheet goes."""
+    if taken := [name for name in columns if name in corpus.head]:
+        raise UnstickError(
+            f"The input has a column {taken[0]!r} already. Name the new ones with --prefix."
+        )
+    if settings.ray and (settings.max_calls is not None or settings.max_cost is not None):
+        raise UnstickError(
+            "A cap cannot be kept to across a Ray cluster. Leave out one of the two."
+        )
+    if output is None:
+        if settings.review:
+            raise UnstickError("The review sheet is written beside the output, so name one.")
+        return None
+    writer_for(output)
+    if output.exists():
+        if corpus.path and output.samefile(corpus.path):
+            raise UnstickError("The output is the input. Choose another --output.")
+        if list(next(read_chunks(output, 1)).columns) != [*corpus.head, *columns]:
+            raise UnstickError(
+                f"{output} exists, and is not an earlier output of this job. Choose another "
+                "--output."
+            )
+    return check_new(output.with_name(f"{output.stem}-review.csv")) if settings.review else None
+
+
+def _preview(program: Program, corpus: Corpus, rows: int) -> pd.DataFrame:
+    calls, tokens, cost = 0, 0, 0.0
+    if program.model and rows:
+        with program.model.budget.frozen():
+            calls, tokens = program.workload(corpus.items(corpus.head), rows)
+            cost = program.model.estimate(calls, tokens)  # type: ignore[assignment]
+    return pd.DataFrame({"rows": [rows], "calls": calls, "tokens": tokens, "cost": cost}).astype(
+        {"cost": float}
+    )
+
+
+def _first_look(program: Program, corpus: Corpus) -> None:
+    items = corpus.items(corpus.head)[:FIRST_LOOK]
+    items = items[items["text"].str.strip() != ""]
+    if program.model and len(items) >= FIRST_LOOK // 10:
+        check_readable(program.model, items["text"], "the input")
+        check_answers(program.score(items).status, program.model, "the Program")

@@ -1,0 +1,143 @@
+"""Each label's share of a labelled corpus, corrected by a random sample that people coded."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unstick.experiments.corpus.prevalence import UNKNOWN, powered_share, weighted_share
+from unstick.experiments.corpus.sheets import CHANCE, ROW, read_sheet
+from unstick.experiments.corpus.source import Corpus
+from unstick.experiments.data.cells import as_text, folded, number
+from unstick.experiments.data.columns import find_column
+from unstick.experiments.data.labels import Codebook
+from unstick.programs.errors import UnstickError
+from unstick.programs.task import Task
+from unstick.tracking.export import TASK_FILE, fingerprint, read_stored
+from unstick.tracking.spreadsheet import restored
+
+LEAST_LABELS = 30
+OVERALL = "(all)"
+# A spreadsheet may have changed a few texts. Beyond this share, it is another corpus's sample.
+MOST_CHANGED = 0.1
+
+
+@dataclass
+class _Tally:
+    """A group's rows: by label, how many were predicted so, and how many fall in each cell."""
+
+    rows: int = 0
+    predicted: Any = 0
+    cells: Any = 0
+
+    def add(self, predicted: np.ndarray, said: np.ndarray) -> None:
+        self.rows += len(said)
+        self.predicted += predicted.sum(axis=0)
+        self.cells += (said[:, :, None] == np.arange(UNKNOWN + 1)).sum(axis=0)
+
+
+def estimate_shares(
+    labelled: str | Path | pd.DataFrame,
+    sample: str | Path | pd.DataFrame,
+    export: Path,
+    group_column: str | None,
+    text_column: str | None,
+    prefix: str,
+) -> pd.DataFrame:
+    """A row for each group and label. Every row that has a text counts, repeats too."""
+    trained_on = set(read_stored(export).training)
+    task = Task.read(export / TASK_FILE)
+    corpus, sheet = Corpus(labelled, text_column, task), _coded(sample, task)
+    overall, groups, found = _Tally(), defaultdict[str, _Tally](_Tally), []
+    for chunk in corpus.chunks():
+        chunk = chunk[corpus.texts(chunk).str.strip() != ""]
+        texts = corpus.texts(chunk).map(restored)
+        predicted, answered = _predicted(chunk, task, prefix)
+        out_of_sample = answered & np.array(
+            [fingerprint(text) not in trained_on for text in texts], dtype=bool
+        )
+        said = np.where(out_of_sample[:, None], predicted, UNKNOWN)
+        overall.add(predicted, said)
+        rows = pd.DataFrame({"found": texts, "said": list(said), "group": ""}, chunk.index)
+        if group_column:
+            rows["group"] = as_text(chunk[find_column(chunk, group_column)]).str.strip()
+            for name, at in rows.groupby("group").indices.items():
+                groups[name].add(predicted[at], said[at])
+        found.append(rows[rows.index.isin(sheet.index)])
+
+    sheet = sheet.join(pd.concat(found))
+    same = folded(sheet["text"]) == folded(as_text(sheet["found"]))
+    if sheet["found"].isna().any() or same.mean() < 1 - MOST_CHANGED:
+        raise UnstickError(
+            "The sample was not drawn from this corpus, or the corpus's rows have moved."
+        )
+    tables = [_shares(OVERALL, overall, sheet, task)]
+    tables += [
+        _shares(name, groups[name], sheet[sheet["group"] == name], task) for name in sorted(groups)
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _coded(sample: str | Path | pd.DataFrame, task: Task) -> pd.DataFrame:
+    """The coded rows by their position in the corpus, each with the number of rows it stands
+    for."""
+    sheet = read_sheet(sample, task)
+    if CHANCE not in sheet or ROW not in sheet:
+        raise UnstickError(
+            f"The sample has no `{ROW}` and `{CHANCE}` columns, so it is not a random one. Draw it "
+            "with `unstick sample`. A review sheet is for training only."
+        )
+    rows, chance = (
+        as_text(sheet[name]).str.strip().str.lower().map(number).astype(float)
+        for name in (ROW, CHANCE)
+    )
+    if rows.isna().any() or rows.duplicated().any() or not chance.between(0, 1, "right").all():
+        raise UnstickError(f"The sample's `{ROW}` or `{CHANCE}` column has been changed.")
+    coded = sheet["gold"].notna()
+    if coded.sum() < LEAST_LABELS:
+        raise UnstickError(
+            f"The sample has {coded.sum()} coded rows. An estimate needs {LEAST_LABELS}."
+        )
+    if not coded.all() and coded[coded.idxmin() :].sum() and coded.mean() < 1 - MOST_CHANGED:
+        raise UnstickError(
+            f"{(~coded).sum()} rows of the sample were skipped, so the rest are not a random "
+            "sample. "
+            "Code them, or code the sheet from the top without gaps."
+        )
+    weights = 1 / (chance * coded.groupby(chance).transform("mean"))
+    table = pd.DataFrame({"text": sheet["text"], "gold": sheet["gold"], "weight": weights})
+    return table.set_axis(rows.astype(int) - 1)[coded.to_numpy()]
+
+
+def _predicted(chunk: pd.DataFrame, task: Task, prefix: str) -> tuple[np.ndarray, np.ndarray]:
+    cells = as_text(chunk[find_column(chunk, f"{prefix}prediction")]).map(restored).astype("str")
+    # Predictions are the labels' own names, whatever raw values the Task maps onto them.
+    codebook = Codebook(Task(labels=task.labels, multilabel=task.multilabel))
+    labels = (
+        codebook.several_labels(cells.to_frame()) if task.multilabel else codebook.one_label(cells)
+    )
+    answered = as_text(chunk[find_column(chunk, f"{prefix}status")]) == "ok"
+    return task.encode(labels), answered.to_numpy(bool)
+
+
+def _shares(group: str, tally: _Tally, sheet: pd.DataFrame, task: Task) -> pd.DataFrame:
+    rows = []
+    truth, weights = task.encode(sheet["gold"]), sheet["weight"].to_numpy(float)
+    for at, label in enumerate(task.names):
+        row = {"group": group, "label": label, "rows": tally.rows, "coded": len(sheet)}
+        naive = {"naive": tally.predicted[at] / tally.rows}
+        if len(sheet) < LEAST_LABELS:
+            rows.append(row | naive | {"note": f"refused: fewer than {LEAST_LABELS} coded rows"})
+            continue
+        said = np.stack(sheet["said"].tolist())[:, at]
+        powered = powered_share(truth[:, at], said, weights, tally.cells[at])
+        human = weighted_share(truth[:, at], weights)
+        seen = (said == UNKNOWN).sum()
+        note = f"{seen} coded rows have no out-of-sample prediction" if seen else ""
+        rows.append(
+            row | powered.columns("share") | naive | human.columns("human") | {"note": note}
+        )
+    return pd.DataFrame(rows)

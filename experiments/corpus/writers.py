@@ -1,0 +1,151 @@
+"""Writing a table chunk by chunk. Spreadsheet formats keep text as text; the others are exact."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import xlsxwriter
+from pyarrow import parquet
+
+from unstick.programs.errors import UnstickError, unknown
+from unstick.tracking.spreadsheet import flattened, write_csv
+
+Chunks = Iterable[pd.DataFrame]
+EXCEL_ROWS, EXCEL_CHARACTERS = 1_048_576, 32_767
+# What Excel gives back unchanged: no leading or trailing zero, and at most 15 digits.
+PLAIN_NUMBER = re.compile(r"(?=.{1,15}$)-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
+
+
+def writer_for(path: Path) -> Callable[[Chunks, Path], None]:
+    writers = {
+        ".csv": _delimited,
+        ".tsv": _delimited,
+        ".xlsx": _excel,
+        ".jsonl": _json_lines,
+        ".parquet": _parquet,
+    }
+    if path.suffix.lower() not in writers:
+        raise unknown("output format", path.suffix or path.name, writers)
+    return writers[path.suffix.lower()]
+
+
+def _delimited(chunks: Chunks, path: Path) -> None:
+    separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    # The byte-order mark is what makes Excel read it as UTF-8.
+    with path.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        for number, chunk in enumerate(chunks):
+            write_csv(chunk, file, header=number == 0, sep=separator)
+
+
+def _json_lines(chunks: Chunks, path: Path) -> None:
+    # Half an emoji can only be written as an escape, which is valid JSON too.
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        for chunk in chunks:
+            for row in _rows(chunk):
+                record = dict(zip(chunk.columns, row, strict=True))
+                file.write(json.dumps(record, ensure_ascii=False, default=_as_json) + "\n")
+
+
+def _excel(chunks: Chunks, path: Path) -> None:
+    options = {
+        "constant_memory": True,
+        "strings_to_formulas": False,
+        "strings_to_urls": False,
+        "nan_inf_to_errors": True,
+        "remove_timezone": True,
+        "default_date_format": "yyyy-mm-dd hh:mm:ss",
+    }
+    with xlsxwriter.Workbook(path, options) as book:
+        sheet, written = book.add_worksheet(), 0
+        for chunk in chunks:
+            for row in ([] if written else [list(chunk.columns)]) + _rows(chunk):
+                cells = list(map(_excel_cell, row))
+                longest = max((len(cell) for cell in cells if isinstance(cell, str)), default=0)
+                if written >= EXCEL_ROWS or longest > EXCEL_CHARACTERS:
+                    raise UnstickError(
+                        f"Row {written:,} does not fit Excel, which holds {EXCEL_ROWS:,} rows and "
+                        f"{EXCEL_CHARACTERS:,} characters a cell. Write .csv or .parquet."
+                    )
+                for column, cell in enumerate(cells):
+                    # `write` would take "{=...}" for a formula, whatever the options say.
+                    (sheet.write_string if isinstance(cell, str) else sheet.write)(
+                        written, column, cell
+                    )
+                written += 1
+
+
+def _excel_cell(value: Any) -> Any:
+    if value is None or isinstance(value, bool | float | date | datetime):
+        return value
+    text = str(flattened(value))
+    return float(text) if PLAIN_NUMBER.fullmatch(text) else text or None
+
+
+def _parquet(chunks: Chunks, path: Path) -> None:
+    """A column of JSON or Excel can change type from chunk to chunk, so the schema is known only
+    at the end. The chunks wait in files beside the output until then."""
+    parts: list[Path] = []
+    types: dict[str, set[Any]] = {}
+    for number, chunk in enumerate(chunks):
+        table = pa.table({name: _arrow(chunk[name]) for name in chunk})
+        parts.append(path.with_name(f"{path.name}.{number}"))
+        parquet.write_table(table, parts[-1])
+        for field in table.schema:
+            types.setdefault(field.name, set()).add(field.type)
+    schema = pa.schema([(name, _common(found)) for name, found in types.items()])
+    with parquet.ParquetWriter(path, schema) as file:
+        for part in parts:
+            table = parquet.ParquetFile(part).read()
+            file.write_table(
+                pa.table([_cast(table[field.name], field.type) for field in schema], schema=schema)
+            )
+            part.unlink()
+
+
+def _arrow(column: pd.Series) -> Any:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return _as_strings(column.tolist())
+
+
+def _common(types: set[Any]) -> Any:
+    try:
+        schemas = [pa.schema([("column", kind)]) for kind in types]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pa.ArrowException:
+        return pa.string()
+
+
+def _cast(column: Any, kind: Any) -> Any:
+    return _as_strings(column.to_pylist()) if kind == pa.string() else column.cast(kind)
+
+
+def _as_strings(values: list[Any]) -> Any:
+    """For a column of mixed types, which Parquet cannot hold."""
+    return pa.array(
+        [
+            value
+            if value is None or isinstance(value, str)
+            else json.dumps(value, default=_as_json)
+            for value in values
+        ],
+        pa.string(),
+    )
+
+
+def _rows(chunk: pd.DataFrame) -> list[list[Any]]:
+    cells = chunk.astype(object)
+    return list(cells.where(cells.notna(), None).to_numpy().tolist())
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return value.isoformat() if isinstance(value, date) else str(value)

@@ -1,0 +1,1 @@
+"""`panel`: the best annotator that the labels allow."""

@@ -1,0 +1,1 @@
+"""`race`: the best single prompt, for few calls."""

@@ -1,0 +1,45 @@
+"""Counting what a Model does."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from unstick.programs.models.base import Reply
+
+# Keeps memory flat over a corpus. A Condition asks far fewer prompts than this.
+MOST_REMEMBERED = 100_000
+
+
+@dataclass
+class Usage:
+    #: What was really asked and paid.
+    calls: int = 0
+    cost: float = 0.0
+
+    def add(self, replies: Mapping[bytes, "Reply"], cached: bool) -> None:
+        if not cached:
+            self.calls += len(replies)
+            self.cost += sum(reply.cost for reply in replies.values())
+
+
+@dataclass
+class Meter(Usage):
+    """Also what the same work would take with an empty cache: each distinct prompt, once."""
+
+    answers: int = 0
+    tokens: int = 0
+    uncached_cost: float = 0.0
+    on_answers: Callable[[int], None] = lambda count: None
+    _seen: set[bytes] = field(default_factory=set, repr=False)
+
+    def add(self, replies: Mapping[bytes, "Reply"], cached: bool) -> None:
+        super().add(replies, cached)
+        new = [reply for key, reply in replies.items() if key not in self._seen]
+        if len(self._seen) > MOST_REMEMBERED:
+            self._seen.clear()
+        self._seen.update(replies)
+        self.answers += len(new)
+        self.tokens += sum(reply.tokens for reply in new)
+        self.uncached_cost += sum(reply.cost for reply in new)
+        self.on_answers(len(new))

@@ -1,0 +1,87 @@
+"""The Program whose examples are the labelled rows nearest to each text."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from unstick.programs import window
+from unstick.programs.embeddings import Encoder, Vectors, nearest
+from unstick.programs.examples import example_count
+from unstick.programs.program import Arrays
+from unstick.programs.prompt import Example, Item, Prompt
+from unstick.programs.prompted import PromptProgram
+from unstick.programs.task import fold
+
+
+class RetrievalProgram(PromptProgram):
+    """Its demos are the pool. A text is never its own example."""
+
+    kind = "retrieval"
+    has_one_prompt = False
+    encoder_name = "sentence-transformers/all-MiniLM-L6-v2"
+    count = 0
+
+    @classmethod
+    def of(
+        cls, start: PromptProgram, pool: list[Any], count: int = 0, encoder: str = encoder_name
+    ) -> "RetrievalProgram":
+        program = cls(
+            start.task, start.model, start.instruction, start.form, start.definition, pool
+        )
+        program.count, program.encoder_name = count or example_count(start.task), encoder
+        return program
+
+    @property
+    def examples(self) -> tuple[Example, ...]:
+        return ()
+
+    @cached_property
+    def _pool(self) -> tuple[list[Example], Vectors]:
+        examples = list(super().examples)
+        return examples, Encoder(self.encoder_name).embed(
+            [example.item.text for example in examples]
+        )
+
+    def neighbours(self, items: Sequence[Item]) -> list[tuple[Example, ...]]:
+        """For each item, nearest first, so that the farthest is the first to be dropped."""
+        pool, vectors = self._pool
+        queries = Encoder(self.encoder_name).embed([item.text for item in items])
+        return [
+            tuple(pool[at] for at in row if fold(pool[at].item.text) != fold(item.text))[
+                : self.count
+            ]
+            for item, row in zip(items, nearest(queries, vectors, self.count + 1), strict=True)
+        ]
+
+    def _prompts(self, items: Sequence[Item]) -> list[Prompt]:
+        return [
+            window.fit_examples(replace(prompt, examples=examples), self.model)
+            for prompt, examples in zip(
+                super()._prompts(items), self.neighbours(items), strict=True
+            )
+        ]
+
+    def describe(self) -> str:
+        return (
+            f"{super().describe()}\n\nBefore each text stand up to {self.count} examples, as "
+            "many as "
+            f"fit: the training rows nearest to it by {self.encoder_name}."
+        )
+
+    def workload(self, rows: pd.DataFrame, count: int) -> tuple[int, int]:
+        return self.varied(examples=self.predict.demos[: self.count]).workload(rows, count)
+
+    def holds(self) -> str:
+        return f"All {len(self.predict.demos):,} texts that it draws examples from, word for word."
+
+    def parts(self) -> tuple[dict[str, Any], Arrays]:
+        settings, arrays = super().parts()
+        return settings | {"count": self.count, "encoder": self.encoder_name}, arrays
+
+    @classmethod
+    def from_parts(cls, task: Any, model: Any, settings: dict[str, Any], arrays: Arrays) -> Any:
+        start = PromptProgram.from_parts(task, model, settings, arrays)
+        return cls.of(start, start.predict.demos, settings["count"], settings["encoder"])

@@ -1,0 +1,80 @@
+"""From an MLflow run to an export folder, and from there to MLflow's prompt registry."""
+
+import json
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from unstick.programs.errors import UnstickError
+from unstick.programs.folders import staged
+from unstick.tracking.export import BEST, BEST_PROMPT, PROGRAM_FILE, read_stored
+from unstick.tracking.runs import PROGRAM_FOLDER
+from unstick.tracking.store import connect, explained, find_run
+
+
+def export_run(run: str | None, output: Path) -> Path:
+    """`run` is an MLflow run or a results folder. None means the latest comparison's winner."""
+    if output.exists() and not (output.is_dir() and not any(output.iterdir())):
+        raise UnstickError(f"{output} exists already. Choose a new folder, or remove that one.")
+    with staged(output) as draft, tempfile.TemporaryDirectory() as scratch:
+        source = Path(run) if run and Path(run).is_dir() else _download(run, Path(scratch))
+        own = next(
+            (source / name for name in (PROGRAM_FOLDER, BEST) if (source / name).is_dir()), source
+        )
+        read_stored(own)
+        shutil.copytree(own, draft)
+        if (source / BEST_PROMPT).is_dir():
+            shutil.copytree(source / BEST_PROMPT, draft / BEST_PROMPT)
+    return output
+
+
+def _download(run: str | None, folder: Path) -> Path:
+    client, experiment = connect()
+    with explained():
+        found = find_run(client, experiment, run).info.run_id
+        names = {artifact.path for artifact in client.list_artifacts(found)}
+        wanted = names & {PROGRAM_FOLDER, BEST, BEST_PROMPT}
+        if not wanted:
+            raise UnstickError(
+                f"Run {found} holds no Program. After cross-validation only the winner has one, "
+                "and "
+                "a store's artifacts are lost if its folder has moved."
+            )
+        for name in wanted:
+            client.download_artifacts(found, name, str(folder))
+    return folder
+
+
+def register(export: Path) -> str:
+    """Register the export's single prompt, or else its best prompt, and return its URI."""
+    folder = next(
+        (f for f in (export, export / BEST_PROMPT) if (f / "messages.json").exists()), None
+    )
+    if folder is None:
+        raise UnstickError("Only a Program that is one prompt can be registered.")
+    stored = json.loads((folder / PROGRAM_FILE).read_bytes())
+    name = "unstick-" + re.sub(r"[^A-Za-z0-9_.-]+", "-", stored["dataset"])
+    tags: dict[str, Any] = {key: json.dumps(stored[key]) for key in ("model", "labels", "shifts")}
+    template = as_template((folder / "prompt.txt").read_text(encoding="utf-8"))
+    client, _ = connect()
+    with explained():
+        return str(client.register_prompt(name, template, stored["condition"], tags).uri)
+
+
+def as_template(prompt: str) -> str:
+    """The last `{text}` and `{beside}` become variables, and every other brace stays text."""
+    before, _, after = prompt.rpartition("{text}")
+    pieces = [before, after]
+    variables = ["{{ text }}"]
+    if "{beside}" in before:
+        pieces[:1] = before.rsplit("{beside}", 1)
+        variables.insert(0, "{{ beside }}")
+    if any("{" in piece for piece in pieces):
+        # MLflow reads a template with a statement in it as Jinja, where a brace can be quoted.
+        pieces = [piece.replace("{", "{{ '{' }}") for piece in pieces]
+        pieces[0] = "{% if true %}{% endif %}" + pieces[0]
+    return "".join(
+        piece + variable for piece, variable in zip(pieces, [*variables, ""], strict=True)
+    )
