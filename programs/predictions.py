@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unstick.programs.counts import Flags, Floats, tally
-from unstick.programs.task import Task, encode
+from unstick.programs.task import encode
 
 PROBABILITY = "p:"
 
@@ -44,27 +44,6 @@ class Scores:
     @property
     def valid(self) -> Flags:
         return np.asarray(self.status == "ok")
-
-    def table(self, task: Task, chosen: Flags, certainty: Floats) -> pd.DataFrame:
-        """Predictions. Confidence is the `certainty` of what was chosen, averaged over
-        decisions."""
-        if task.multilabel:
-            confidence = np.where(chosen, certainty, 1 - certainty).mean(axis=1)
-        else:
-            confidence = (certainty * chosen).sum(axis=1)
-        labels = [
-            label if ok else None for label, ok in zip(task.decode(chosen), self.valid, strict=True)
-        ]
-        table = pd.DataFrame(
-            {
-                "prediction": pd.Series(labels, dtype=object if task.multilabel else "str"),
-                "confidence": confidence,
-                "status": pd.Series(self.status, dtype="str"),
-                "shortened": self.shortened,
-            }
-        )
-        columns = [PROBABILITY + name for name in task.names]
-        return table.join(pd.DataFrame(self.probabilities, columns=columns))
 
 
 def right_decisions(gold: Flags, chosen: Flags, multilabel: bool) -> Flags:

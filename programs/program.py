@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from unstick.programs.counts import Floats
 from unstick.programs.models.base import Model
 from unstick.programs.predictions import PROBABILITY, Scores
 from unstick.programs.prompt import Item
 from unstick.programs.rule import Rule
-from unstick.programs.task import Task
+from unstick.programs.task import Label, Task
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -84,9 +85,15 @@ class Program(dspy.Module):  # type: ignore[misc]
         return scores
 
     def decide(self, scores: Scores) -> pd.DataFrame:
-        raw = scores.probabilities
-        certainty = raw if self.calibrated else self.rule.adjust(raw)
-        return scores.table(self.task, self.rule.choose(raw), certainty)
+        labels, confidence = self._decisions(scores)
+        columns = {
+            "prediction": pd.Series(labels, dtype=object if self.task.multilabel else "str"),
+            "confidence": confidence,
+            "status": pd.Series(scores.status, dtype="str"),
+            "shortened": scores.shortened,
+        }
+        names = [PROBABILITY + name for name in self.task.labels]
+        return pd.DataFrame(columns | dict(zip(names, scores.probabilities.T, strict=True)))
 
     def annotate(self, texts: Iterable[Any] | pd.DataFrame) -> pd.DataFrame:
         """Predictions for texts, or for a table with a `text` column and perhaps a `beside` one."""
@@ -99,13 +106,28 @@ class Program(dspy.Module):  # type: ignore[misc]
         return dspy.Prediction(**self._answer(Item(text, beside)))
 
     def _answer(self, item: Item) -> dict[str, Any]:
-        row = self.annotate([item]).iloc[0]
+        scores = self.score([item])
+        [label], [confidence] = self._decisions(scores)
         return {
-            "label": row["prediction"] if row["status"] == "ok" else None,
-            "confidence": row["confidence"],
-            "status": row["status"],
-            "probabilities": {name: row[PROBABILITY + name] for name in self.task.labels},
+            "label": label,
+            "confidence": float(confidence),
+            "status": scores.status[0],
+            "probabilities": dict(
+                zip(self.task.labels, scores.probabilities[0].tolist(), strict=True)
+            ),
         }
+
+    def _decisions(self, scores: Scores) -> tuple[list[Label | None], Floats]:
+        """The labels, and the probability of each, averaged over an item's decisions."""
+        raw = scores.probabilities
+        chosen = self.rule.choose(raw)
+        certainty = raw if self.calibrated else self.rule.adjust(raw)
+        if self.task.multilabel:
+            confidence = np.where(chosen, certainty, 1 - certainty).mean(axis=1)
+        else:
+            confidence = (certainty * chosen).sum(axis=1)
+        labels = zip(self.task.decode(chosen), scores.valid, strict=True)
+        return [label if valid else None for label, valid in labels], confidence
 
     def with_rule(self, rule: Rule) -> Self:
         program = copy.copy(self)

@@ -17,7 +17,10 @@ def fixed_tokens(prompt: Prompt, model: Model) -> int:
 
 
 def is_crowded(prompt: Prompt, model: Model) -> bool:
-    return model.window is not None and fixed_tokens(prompt, model) > FIXED_SHARE * model.window
+    if model.window is None:
+        return False
+    room = min(FIXED_SHARE * model.window, model.window - LEAST_TEXT_TOKENS)
+    return fixed_tokens(prompt, model) > room
 
 
 def fit_examples(prompt: Prompt, model: Model) -> Prompt:

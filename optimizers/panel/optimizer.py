@@ -131,11 +131,12 @@ def _thrifty(
     policy: Policy, memory: Floats, whole: Floats, rule: Rule, objective: Objective
 ) -> tuple[Policy, Floats]:
     """The narrowest band of doubt in which asking the Model is about as good as always asking."""
-    best = objective.value(whole, rule.choose(whole))
+    # So few rows could hide the loss of one item in that many, so with 200 or fewer it always asks.
+    least = objective.value(whole, rule.choose(whole)) - TOLERANCE + 1 / len(whole)
     for doubt in [0.0, *np.quantile(rule.gaps(memory), np.arange(0.025, 0.95, 0.025))]:
         asked = unsettled(memory, rule, doubt)
         mixed = np.where(asked[:, None], whole, memory)
-        if objective.value(whole, rule.choose(mixed)) >= best - TOLERANCE:
+        if objective.value(whole, rule.choose(mixed)) > least:
             return replace(policy, doubt=float(doubt), asked_share=float(asked.mean())), mixed
     return policy, whole
 

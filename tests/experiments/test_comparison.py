@@ -183,7 +183,7 @@ def test_many_labels_and_several_labels_take_every_condition_and_export(make):
     asked = result.table.query("condition != 'supervised'")
     assert (asked["macro_f1"] > 0.85).all()
     assert ("jaccard" in result.table) == task.multilabel
-    for export in result.exports[1::2] + result.exports[-1:]:
+    for export in result.exports[1:-2:2] + result.exports[-2:]:
         folder = result.folder / export.key["condition"]
         export.write(folder, result.findings)
         measured = result.predictions[result.predictions["condition"] == export.key["condition"]]

@@ -39,10 +39,10 @@ def knows(skill):
 
 
 def test_what_the_memory_settles_is_not_asked():
-    rows = as_training(chat(260))
-    panel = fit(judge(lambda prompt: 0.2), rows[:200])
+    rows = as_training(chat(460))
+    panel = fit(judge(lambda prompt: 0.2), rows[:400])
     asked = len(panel.model.asked)
-    assert accuracy(panel, rows[200:]) == 1
+    assert accuracy(panel, rows[400:]) == 1
     assert len(panel.model.asked) - asked <= 6
 
 
@@ -62,18 +62,19 @@ def test_a_clause_of_the_definition_becomes_a_question_and_its_contribution_show
 
 def test_with_shuffled_labels_it_claims_no_gain():
     rows = as_training(chat(300, share=2))
-    rows["gold"] = np.random.default_rng(0).permutation(rows["gold"])
-    for program in fit(judge(), rows), supervised(TASK, rows, Objective(), seed=0):
-        chosen = program.rule.choose(program.search.out_of_fold)
-        assert Objective().value(TASK.encode(rows["gold"]), chosen) < 0.56
+    claimed = []
+    for seed in range(4):
+        rows["gold"] = np.random.default_rng(seed).permutation(rows["gold"])
+        for program in fit(judge(), rows), supervised(TASK, rows, Objective(), seed=0):
+            chosen = program.rule.choose(program.search.out_of_fold)
+            claimed.append(Objective().value(TASK.encode(rows["gold"]), chosen))
+    assert max(np.mean(claimed[::2]), np.mean(claimed[1::2])) < 0.54
 
 
 def test_max_corruption_holds_on_new_rows():
     # Zero-shot calls everything toxic, so any better annotator breaks some of its right answers.
     def script(prompt, words):
-        return (
-            (0.9, 0.1) if prompt.startswith("Which") else knows(lambda prompt: 0.8)(prompt, words)
-        )
+        return knows(lambda prompt: 0.8)(prompt, words) if "Definition" in prompt else (0.9, 0.1)
 
     rows = opaque(900)
     toxic = rows[400:].query("gold == 'toxic'")

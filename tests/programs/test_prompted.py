@@ -67,7 +67,7 @@ def test_examples_go_first_then_the_end_of_the_text_and_never_the_definition():
     assert max(model.count_tokens(model.asked)) <= 90
     assert all(TASK.definition in prompt for prompt in model.asked)
     assert "Text: start word" in model.asked[1]
-    assert program.notes() == ["Only 3 of its 12 examples fit the model's window."]
+    assert program.notes() == ["Only 2 of its 12 examples fit the model's window."]
     with pytest.raises(UnstickError, match=r"take \d+ tokens.*reads 90"):
         hand_written(TASK, model, "long " * 100).annotate(["short"])
 

@@ -1,0 +1,83 @@
+import socket
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from exports import scripted_export
+from scripted import Scripted, judge
+
+from unstick.programs.errors import UnstickError
+from unstick.tracking import folder
+from unstick.tracking.runs import ParentRun
+
+
+def test_each_condition_is_a_child_run_with_what_reproduces_it(store):
+    result = scripted_export(conditions="mipro", seed=4)
+    parent = store.get_run(result.run_id)
+    assert parent.info.status == "FINISHED"
+    assert "The winner" in parent.data.tags["mlflow.note.content"]
+    assert {"results.csv", "split.csv", "best"} <= {
+        a.path for a in store.list_artifacts(result.run_id)
+    }
+    children = store.search_runs(["1"], f"tags.mlflow.parentRunId = '{result.run_id}'")
+    assert len({child.info.run_name for child in children}) == 4
+
+    [run] = [child for child in children if child.data.params["condition"] == "mipro"]
+    row = result.table.set_index("condition").loc["mipro"]
+    assert (run.data.tags["kind"], run.data.params["seed"]) == ("optimized", "4")
+    assert run.data.metrics["corruption_high"] == row["corruption_high"]
+    assert run.data.params["data.checksum"].startswith(run.inputs.dataset_inputs[0].dataset.digest)
+    assert {"versions.dspy", "model.script", "proposer"} <= set(run.data.params)
+    curve = store.get_metric_history(run.info.run_id, "trial_score")
+    assert len(curve) == (result.tables["trials"]["condition"] == "mipro").sum() > 5
+    files = Path(store.download_artifacts(run.info.run_id, ""))
+    assert len(pd.read_parquet(files / "predictions.parquet")) == 30
+    assert len(pd.read_csv(files / "rescued.csv")) == row["rescued"]
+    assert (files / "prompt.txt").read_text().endswith("Text: {text}\nAnswer:")
+
+
+def test_a_live_job_is_left_alone_by_another(store):
+    with ParentRun("first") as first, ParentRun("second"):
+        assert store.get_run(first.id).info.status == "RUNNING"
+
+
+def test_a_store_that_is_down_is_found_before_the_work(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{port}")
+    model = Scripted(judge())
+    with pytest.raises(UnstickError, match=f"MLflow at http://127.0.0.1:{port} failed") as error:
+        scripted_export(model)
+    assert not model.asked and "hunter2" not in str(error.value)
+
+
+def test_a_store_that_fails_midway_costs_no_result(store, monkeypatch):
+    monkeypatch.setattr(type(store), "log_batch", lambda *given: 1 / 0)
+    result = scripted_export()
+    assert "division by zero" in result.tracking_problem
+    assert len(pd.read_csv("out/results.csv")) == 2
+    assert store.get_run(result.run_id).info.status == "FAILED"
+
+
+def test_a_rerun_replaces_our_files_and_keeps_the_users(store):
+    scripted_export(conditions="few-shot,definition")
+    Path("out/task.toml").write_text("edited")
+    Path("out/notes.txt").write_text("mine")
+    scripted_export()
+    assert Path("out/task.earlier-1.toml").read_text() == "edited"
+    assert Path("out/notes.txt").read_text() == "mine"
+    assert not Path("out/by_model.csv").exists()
+    assert [path.name for path in Path("out").glob("*earlier*")] == ["task.earlier-1.toml"]
+
+
+def test_a_failure_while_saving_leaves_the_earlier_results_whole(store, monkeypatch):
+    scripted_export()
+    before = {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
+
+    def full(*given):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(folder.Export, "write", full)
+    with pytest.raises(OSError, match="No space"):
+        scripted_export(conditions="few-shot")
+    assert {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()} == before
