@@ -1,9 +1,12 @@
 """Further tables about a comparison: by Model, by the coders' agreement, and across seeds."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from unstick.experiments.data.dataset import CODER
+from unstick.programs.counts import Counts, f1_by_label, ratio
 from unstick.programs.predictions import Outcome
 from unstick.programs.uncertainty import share
 from unstick.tracking.findings import KEY, REFERENCE, rows_of
@@ -34,10 +37,12 @@ def rates(predictions: list[pd.DataFrame], reference: pd.DataFrame) -> dict[str,
     return errors | rescue.columns("rescue") | corruption.columns("corruption")
 
 
-def by_model(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+def by_model(
+    results: pd.DataFrame, predictions: pd.DataFrame, conditions: Sequence[str] = POOLED
+) -> pd.DataFrame:
     """The first paper's table: prompts alone, as they answer."""
     rows = []
-    for _, pooled in results[results["condition"].isin(POOLED)].groupby(KEY[:2], sort=False):
+    for _, pooled in results[results["condition"].isin(conditions)].groupby(KEY[:2], sort=False):
         keys = pooled[KEY].to_dict("records")
         reference = rows_of(predictions, keys[0] | {"condition": REFERENCE})
         rows.append(
@@ -46,6 +51,31 @@ def by_model(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
             | rates([rows_of(predictions, key) for key in keys], reference)
         )
     return pd.DataFrame(rows).rename(columns={"condition": "conditions"})
+
+
+def by_confidence(predictions: list[pd.DataFrame], reference: pd.DataFrame) -> pd.DataFrame:
+    """Pooled rescue in each tenth of zero-shot's confidence. `confidence` is the bin's middle."""
+    middles = (np.minimum(reference["confidence"] * 10 // 1, 9) + 0.5) / 10
+    rows = [
+        {"confidence": middle} | rates([own.loc[items.index] for own in predictions], items)
+        for middle, items in reference.groupby(middles)
+    ]
+    return pd.DataFrame(rows).query("reference_errors > 0").filter(regex="confidence|errors|rescue")
+
+
+def by_label(predictions: pd.DataFrame, winner: pd.Series) -> pd.DataFrame:
+    tables = []
+    for condition in dict.fromkeys([REFERENCE, winner["condition"]]):
+        outcome = Outcome(rows_of(predictions, dict(winner) | {"condition": condition}))
+        counts = Counts.of(outcome.tallies.sum(axis=0), outcome.multilabel)
+        figures = {
+            "n": counts.actual.astype(int),
+            "precision": ratio(counts.hits, counts.predicted),
+            "recall": ratio(counts.hits, counts.actual),
+            "f1": f1_by_label(counts),
+        }
+        tables.append(pd.DataFrame({"condition": condition, "label": outcome.labels, **figures}))
+    return pd.concat(tables, ignore_index=True)
 
 
 def by_agreement(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:

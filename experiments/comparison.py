@@ -1,12 +1,14 @@
 """The main job: hand-written prompts against optimized ones, and a winner to ship."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from unstick.experiments import breakdowns
+from unstick.experiments.charts import comparison_charts
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.result import Result
@@ -15,8 +17,9 @@ from unstick.experiments.settings import Settings
 from unstick.experiments.study import Job, Study
 from unstick.experiments.tables import tabulate
 from unstick.experiments.verdict import Verdict
+from unstick.programs.counts import Objective
 from unstick.tracking.export import BEST, BEST_PROMPT, Export
-from unstick.tracking.findings import Findings
+from unstick.tracking.findings import KEY, Findings
 
 
 def compare_conditions(source: Any, settings: Settings) -> Result:
@@ -33,25 +36,35 @@ def asked_conditions(
     return conditions
 
 
+def judged(findings: Findings, objective: Objective) -> tuple[Findings, Verdict]:
+    """Add the verdict, and the tables and figures that go with it."""
+    tables, predictions = dict(findings.tables), findings.predictions
+    verdict = Verdict(tables, predictions, objective)
+    results = tables["results"]
+    tables["results"] = results.assign(winner=(results[KEY] == verdict.winner[KEY]).all(axis=1))
+    tables["gains"] = verdict.gains()
+    tables["by_label"] = breakdowns.by_label(predictions, verdict.winner)
+    if len(by_model := breakdowns.by_model(results, predictions)):
+        tables["by_model"] = by_model
+    charts = comparison_charts(tables, predictions)
+    return replace(findings, summary=verdict.sentences(), tables=tables, charts=charts), verdict
+
+
 def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
     runs = study.run(jobs)
     tables, predictions = tabulate(study.first_seed_runs)
-    verdict = Verdict(tables, predictions, jobs[0].setup.objective)
-    results, summary = tables["results"], verdict.sentences()
-    tables["gains"] = verdict.gains()
-    if len(by_model := breakdowns.by_model(results, predictions)):
-        tables["by_model"] = by_model
-    if "disputed" in predictions:
-        tables |= breakdowns.coder_tables(
-            runs[0].dataset.rows, results, predictions, verdict.winner
-        )
     if study.settings.repeats > 1:
         tables["repeats"] = pd.concat(
             tabulate([run])[0]["results"].assign(seed=run.entries[0].setup.seed) for run in runs
         )
-        tables["results"] = breakdowns.with_spread(results, tables["repeats"])
-    exports = _exports(study, verdict)
-    return study.findings(summary, tables, predictions), exports
+        tables["results"] = breakdowns.with_spread(tables["results"], tables["repeats"])
+    findings, verdict = judged(study.findings([], tables, predictions), jobs[0].setup.objective)
+    if "disputed" in predictions:
+        rows = runs[0].dataset.rows
+        findings.tables.update(
+            breakdowns.coder_tables(rows, tables["results"], predictions, verdict.winner)
+        )
+    return findings, _exports(study, verdict)
 
 
 def _exports(study: Study, verdict: Verdict) -> list[Export]:

@@ -1,7 +1,7 @@
 """Conditions: the named ways to get a Program from a Task and training rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pandas as pd
@@ -82,6 +82,11 @@ class Condition:
     search_calls: Callable[[Setup], int] = lambda setup: 0
     #: The Condition whose prompt it starts from.
     start: str = REFERENCE
+    #: Whether the training rows are scored too, to fit a rule and to validate.
+    fits_rule: bool = True
+
+    def as_it_answers(self) -> "Condition":
+        return replace(self, fits_rule=False)
 
 
 def written(

@@ -65,6 +65,7 @@ def run_condition(condition: Condition, setup: Setup, plan: Plan) -> list[Entry]
             variants = finish(condition, program, here)
             with model.metered(testing):
                 scores = program.score(split.test)
+        _check(scores, condition, setup)
         for name, fitted in variants.items():
             fits.setdefault(name, []).append(fitted)
             decided = fitted.program.decide(scores)
@@ -88,6 +89,8 @@ def final_program(entry: Entry, plan: Plan) -> Program:
 
 def finish(condition: Condition, program: Program, setup: Setup) -> dict[str, Fitted]:
     """A prompt as it answers and with a fitted rule; a trained Program with its own rule."""
+    if not condition.fits_rule:
+        return {condition.name: Fitted(program, np.nan)}
     train, objective = setup.train, setup.objective
     gold, held = setup.task.encode(train["gold"]), train["validation"].to_numpy()
 
@@ -103,9 +106,7 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[str, Fi
     if condition.name == REFERENCE:
         check_answers(program.score(train[:FIRST_LOOK]).status, setup.model, condition.name)
     scores = program.score(train)
-    # That a prompt gets unreadable answers is a result. That the Model fails is not.
-    tolerated = (scores.status != "failed") & (condition.name != REFERENCE)
-    check_answers(np.where(tolerated, "ok", scores.status), setup.model, condition.name)
+    _check(scores, condition, setup)
     own = Rule(objective.multilabel)
     unseen = ~_shown_as_examples(program, train)
 
@@ -130,3 +131,9 @@ def _shown_as_examples(program: Program, rows: pd.DataFrame) -> np.ndarray:
     examples = program.examples if isinstance(program, PromptProgram) else ()
     shown = {example.item for example in examples}
     return np.array([item in shown for item in as_items(rows)])
+
+
+def _check(scores: Scores, condition: Condition, setup: Setup) -> None:
+    """That a prompt gets unreadable answers is a result. That the Model fails is not."""
+    tolerated = (scores.status != "failed") & (condition.name != REFERENCE)
+    check_answers(np.where(tolerated, "ok", scores.status), setup.model, condition.name)

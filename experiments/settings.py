@@ -80,6 +80,27 @@ class Settings(Access):
 
 
 @dataclass(frozen=True, kw_only=True)
+class StudySettings(Settings):
+    """What only the papers' Studies take."""
+
+    full: bool = option(False, "Use the paper's sizes, not ones that take minutes.", DATA)
+    encoder: str | Sequence[str] = option(
+        (), "familiarity: a sentence encoder. It may repeat.", COMPARISON, repeats=True
+    )
+    shots: str = option("5,15,25", "prior-pull: the numbers of examples.", COMPARISON)
+    runs: int = option(3, "prior-pull: runs of each setting.", COMPARISON)
+    protocol: Literal["score", "write"] = option(
+        "score",
+        "prior-pull: 'write' has the model write its labels, as the paper does.",
+        COMPARISON,
+    )
+
+    def sizes(self, train_size: int, test_size: int, full_test_size: int = 1000) -> tuple[int, int]:
+        """A Study's own default numbers of training rows and test items."""
+        return (1000, full_test_size) if self.full else (train_size, test_size)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Annotation(Access):
     """How a corpus is labelled."""
 

@@ -14,16 +14,17 @@ import pandas as pd
 from unstick.experiments.conditions import Condition, Setup
 from unstick.experiments.corpus.sheets import read_sheet
 from unstick.experiments.data.additions import with_training
-from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.data.dataset import Dataset, NoLabelsError
 from unstick.experiments.data.load import load_dataset
-from unstick.experiments.data.splits import Plan, plan_splits
+from unstick.experiments.data.splits import DEFAULT_SIZE, Plan, plan_splits
+from unstick.experiments.data.unlabelled import load_unlabelled, unlabelled_plan
 from unstick.experiments.models import budget_of, open_model
 from unstick.experiments.progress import Progress
 from unstick.experiments.result import Result
 from unstick.experiments.runner import run_condition
 from unstick.experiments.settings import DEFAULT_MODEL, Settings, several
 from unstick.experiments.spending import confirm_spend
-from unstick.experiments.tables import Run, split_table, tabulate
+from unstick.experiments.tables import Run, labelled_only, split_table, tabulate
 from unstick.optimizers.panel.optimizer import check_bound
 from unstick.optimizers.proposer import Proposer
 from unstick.programs.checks import check_readable
@@ -34,10 +35,13 @@ from unstick.programs.models.budget import BudgetError
 from unstick.programs.task import Task
 from unstick.programs.uncertainty import detectable_difference
 from unstick.tracking.export import Export
-from unstick.tracking.findings import RESULTS_FORMAT, Findings
+from unstick.tracking.findings import RESULTS_FORMAT, Chart, Findings
 from unstick.tracking.folder import check_folder, save
 from unstick.tracking.runs import ParentRun
 
+PREVIEW = ["dataset", "model", "condition", "calls", "tokens", "cost"]
+# Providers ask about this many times more for an output token than for an input token.
+OUTPUT_PRICE = 5
 LIBRARIES = ("unstick", "dspy", "transformers", "torch", "scikit-learn", "optuna", "mlflow")
 
 
@@ -52,31 +56,40 @@ class Job:
 
     def size(self, condition: Condition) -> tuple[int, int]:
         """About how many calls and prompt tokens it takes, if nothing is cached."""
-        items = sum(len(split.train) + len(split.test) for split in self.plan.splits)
+        items = sum(
+            len(split.train) * condition.fits_rule + len(split.test) for split in self.plan.splits
+        )
         calls = items * condition.calls_an_item
         calls += condition.search_calls(self.setup) * len(self.plan.splits)
-        return condition.typical(self.setup).workload(self.setup.train, calls)
+        return condition.typical(self.setup).workload(self.plan.splits[0].test, calls)
 
 
 class Study:
     """Reading the data comes first, and loads no Model, so that mistakes show at once."""
 
-    def __init__(self, name: str, sources: Sequence[Any], settings: Settings) -> None:
+    def __init__(
+        self,
+        name: str,
+        sources: Sequence[Any],
+        settings: Settings,
+        sizes: tuple[int, int] | None = None,
+        needs_labels: bool = True,
+    ) -> None:
+        """`sizes` bounds the training rows and test items, where the user gives none."""
         if settings.repeats < 1:
             raise UnstickError(f"--repeats must be at least 1, and is {settings.repeats}.")
         check_bound(settings.max_corruption)
-        self.name, self.settings = name, settings
+        self.name, self.settings, self._sizes = name, settings, sizes
         self.progress = Progress(settings.quiet)
         self.budget = budget_of(settings)
-        self.datasets = [self._load(source) for source in sources]
+        self.datasets = [_load(source, settings, needs_labels) for source in sources]
         if len({dataset.name for dataset in self.datasets}) < len(self.datasets):
             raise UnstickError("Two of the data sets have the same name.")
         self.notes: list[str] = []
         self.models: list[Model] = []
         self.runs: list[Run] = []
         self.title = f"{name} {' '.join(dataset.name for dataset in self.datasets)}".strip()
-        stamp = f"{self.title.replace(' ', '-')}-{datetime.now():%Y%m%d-%H%M%S}"
-        self.out = Path(settings.out or Path("results", stamp)).expanduser()
+        self.out = results_folder(settings.out, self.title)
 
     def note(self, *notes: str) -> None:
         new = [note for note in dict.fromkeys(notes) if note not in self.notes]
@@ -98,11 +111,7 @@ class Study:
                 Objective.parse(settings.objective, dataset.task),
             )
             for seed in range(settings.seed, settings.seed + settings.repeats):
-                plan = plan_splits(
-                    dataset, settings.train_size, settings.test_size, settings.folds, seed
-                )
-                for sheet in several(settings.add_training):
-                    plan = with_training(plan, read_sheet(sheet, dataset.task), dataset.task)
+                plan = self._plan(dataset, seed)
                 planned.append((dataset, chosen, objective, seed, plan))
                 self.note(*self._about(dataset, plan))
 
@@ -133,8 +142,13 @@ class Study:
                     calls, tokens = job.size(condition)
                     key = (job.dataset.name, job.setup.model.name, condition.name)
                     rows.append((*key, calls, tokens, job.setup.model.estimate(calls, tokens)))
-        columns = ["dataset", "model", "condition", "calls", "tokens", "cost"]
-        return pd.DataFrame(rows, columns=columns).astype({"cost": float})
+        return pd.DataFrame(rows, columns=PREVIEW).astype({"cost": float})
+
+    def preview_of_writing(self, model: Model, name: str, calls: int, tokens: int) -> pd.DataFrame:
+        """The same for calls that write, with so many tokens each, priced as if all were output."""
+        cost = model.estimate(calls, OUTPUT_PRICE * calls * tokens)
+        row = ("", model.name, name, calls, calls * tokens, cost)
+        return pd.DataFrame([row], columns=PREVIEW).astype({"cost": float})
 
     def run(self, jobs: Sequence[Job]) -> list[Run]:
         sizes = self.preview(jobs)
@@ -163,7 +177,11 @@ class Study:
         return Result(findings, self.out, exports, parent.id, problem)
 
     def findings(
-        self, summary: list[str], tables: dict[str, pd.DataFrame], predictions: pd.DataFrame
+        self,
+        summary: list[str],
+        tables: dict[str, pd.DataFrame],
+        predictions: pd.DataFrame,
+        charts: Sequence[Chart] = (),
     ) -> Findings:
         first_runs = {run.dataset.name: run for run in reversed(self.runs)}
         if first_runs:
@@ -184,7 +202,9 @@ class Study:
             | {name: version(name) for name in LIBRARIES},
         }
         tasks = {dataset.name: dataset.task for dataset in self.datasets}
-        return Findings(self.name, summary, tables, predictions, self.notes, facts, tasks)
+        return Findings(
+            self.name, summary, tables, predictions, self.notes, facts, tasks, list(charts)
+        )
 
     @property
     def first_seed_runs(self) -> list[Run]:
@@ -198,25 +218,25 @@ class Study:
             yield
         except BudgetError as error:
             message = f"{error} Every answer is cached, so the same command carries on from here."
-            if self.first_seed_runs:
-                findings = self.findings([f"Unfinished. {error}"], *tabulate(self.first_seed_runs))
+            if finished := labelled_only(self.first_seed_runs):
+                findings = self.findings([f"Unfinished. {error}"], *tabulate(finished))
                 parent.log(findings, [], save(findings, [], self.out / "unfinished"))
                 message += f" The finished conditions are in {self.out / 'unfinished'}."
             raise BudgetError(message) from None
 
-    def _load(self, source: Any) -> Dataset:
+    def _plan(self, dataset: Dataset, seed: int) -> Plan:
         settings = self.settings
-        task = settings.task
-        return load_dataset(
-            source,
-            task if task is None or isinstance(task, Task) else Task.read(Path(task)),
-            settings.definition,
-            settings.text_column,
-            several(settings.label_column),
-            settings.split_column,
-            settings.group_column,
-            settings.adjudicated_column,
-        )
+        train, test = settings.train_size, settings.test_size
+        if not dataset.labelled:
+            return unlabelled_plan(dataset, test or DEFAULT_SIZE)
+        plan = plan_splits(dataset, train, test, settings.folds, seed)
+        if self._sizes and len(plan.splits) == 1:
+            train = train or min(self._sizes[0], len(plan.final))
+            test = test or min(self._sizes[1], len(plan.splits[0].test))
+            plan = plan_splits(dataset, train, test, None, seed)
+        for sheet in several(settings.add_training):
+            plan = with_training(plan, read_sheet(sheet, dataset.task), dataset.task)
+        return plan
 
     def _about(self, dataset: Dataset, plan: Plan) -> list[str]:
         items = sum(len(split.test) for split in plan.splits)
@@ -230,11 +250,36 @@ class Study:
         return [f"{dataset.name}: {note}" for note in notes]
 
     def _check_fit(self, dataset: Dataset, plan: Plan, model: Model) -> None:
-        self.note(*check_readable(model, plan.final["text"], dataset.name))
+        self.note(*check_readable(model, plan.splits[0].test["text"], dataset.name))
         if dataset.in_flan_training and "flan" in model.name.lower():
             self.note(
                 f"{model.name} was trained on some of {dataset.name}, which may flatter it here."
             )
+
+
+def read_task(task: Task | str | Path) -> Task:
+    return task if isinstance(task, Task) else Task.read(Path(task).expanduser())
+
+
+def _load(source: Any, settings: Settings, needs_labels: bool) -> Dataset:
+    task = None if settings.task is None else read_task(settings.task)
+    labels, text = several(settings.label_column), settings.text_column
+    try:
+        if labels == ["none"] and not needs_labels:
+            raise NoLabelsError("Without labels in the file, --task must list them.")
+        columns = (settings.split_column, settings.group_column, settings.adjudicated_column)
+        return load_dataset(source, task, settings.definition, text, labels, *columns)
+    except NoLabelsError:
+        if needs_labels or task is None:
+            raise
+        return load_unlabelled(
+            source, task.with_definition(settings.definition or task.definition), text
+        )
+
+
+def results_folder(out: str | Path | None, title: str) -> Path:
+    stamped = f"{title.replace(' ', '-')}-{datetime.now():%Y%m%d-%H%M%S}"
+    return Path(out or Path("results", stamped)).expanduser()
 
 
 def _sizes(run: Run | None) -> dict[str, int]:

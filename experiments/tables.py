@@ -32,7 +32,7 @@ class Run:
 
 def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
     """The tables by name, and the Predictions."""
-    results, prompts, trials, validation, predictions = [], [], [], [], []
+    results, prompts, trials, validation = [], [], [], []
     for run in runs:
         for entry in run.entries:
             key, program = run.key(entry), entry.fits[0].program
@@ -45,8 +45,7 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
             validation += [
                 key | {"fold": fold, "score": fit.validation} for fold, fit in enumerate(entry.fits)
             ]
-            predictions.append(pd.DataFrame(key, entry.predictions.index).join(entry.predictions))
-    pooled = pd.concat(predictions, ignore_index=True)
+    pooled = pooled_predictions(runs)
     objectives = {run.dataset.name: run.entries[0].setup.objective for run in runs}
     tables = {
         "results": with_measures(pd.DataFrame(results), pooled, objectives),
@@ -55,6 +54,19 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
         "validation": pd.DataFrame(validation),
     }
     return tables, pooled
+
+
+def pooled_predictions(runs: Sequence[Run]) -> pd.DataFrame:
+    parts = [
+        pd.DataFrame(run.key(entry), entry.predictions.index).join(entry.predictions)
+        for run in runs
+        for entry in run.entries
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def labelled_only(runs: Sequence[Run]) -> list[Run]:
+    return [run for run in runs if run.dataset.labelled]
 
 
 def with_measures(

@@ -11,6 +11,7 @@ from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, rows_of
 
 SIMPLEST_FIRST = ["hand-written", "optimized", "trained"]
 PROMPTS = SIMPLEST_FIRST[:2]
+LIKE_WITH_LIKE = "Optimized against hand-written, each with a fitted threshold"
 
 
 def ranked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -75,7 +76,7 @@ class Verdict:
         written, optimized, trained = (rows[rows["kind"] == kind] for kind in SIMPLEST_FIRST)
         prompts = rows[rows["kind"].isin(PROMPTS) & rows["fitted"]]
         pairs = {
-            "Optimized against hand-written, each with a fitted threshold": (
+            LIKE_WITH_LIKE: (
                 optimized[optimized["fitted"]],
                 written[written["fitted"]],
             ),
@@ -121,21 +122,26 @@ class Verdict:
     def sentences(self) -> list[str]:
         won, objective = self.winner, self._objective.name
         model = f" on {won['model']}" if self._several_models else ""
+        contrasts = self.contrasts()
         lines = [
-            f"The winner, chosen on validation rows, is {won['condition']}{model}. On the test "
-            f"items its {objective} is {won['objective']:.3f}. It rescues {won['rescued']:,} of "
-            f"zero-shot's {won['reference_errors']:,} errors, and corrupts {won['corrupted']:,} "
-            f"of its {won['reference_right']:,} right answers."
+            f"{won['condition']}{model} wins: it rescues {won['rescued']:,} of zero-shot's "
+            f"{won['reference_errors']:,} errors and corrupts {won['corrupted']:,} of its "
+            f"{won['reference_right']:,} right answers, for a test {objective} of "
+            f"{won['objective']:.3f}.{_on_optimizing(contrasts)}",
+            "The winner, and the best of each kind, are chosen on validation rows, never on "
+            "test items.",
         ]
         if self._chosen.name != won["condition"]:
-            lines[0] += (
+            lines[1] += (
                 f" Choosing a winner inside each fold gives {self._value(self._chosen):.3f}, "
                 "which is the figure to expect on new texts."
             )
-        lines += [f"{contrast.question}. {contrast}" for contrast in self.contrasts()]
+        lines += [f"{contrast.question}. {contrast}" for contrast in contrasts]
         gains = self.gains()
         parts = ", ".join(f"{row.gain:+.3f} from the {row.source}" for row in gains.itertuples())
-        lines.append(f"Of its {gains['gain'].sum():+.3f} in {objective} over zero-shot: {parts}.")
+        lines.append(
+            f"Of the winner's {gains['gain'].sum():+.3f} in {objective} over zero-shot: {parts}."
+        )
         return lines
 
     def _value(self, choice: Choice) -> float:
@@ -154,3 +160,13 @@ class Verdict:
         distinct = list(dict.fromkeys(names))
         name = distinct[0] if len(distinct) == 1 else f"each fold's best ({', '.join(distinct)})"
         return Choice(name, Outcome(pd.concat(parts, ignore_index=True)))
+
+
+def _on_optimizing(contrasts: list[Contrast]) -> str:
+    for contrast in contrasts:
+        if contrast.question == LIKE_WITH_LIKE and contrast.p >= ALPHA:
+            return " The data cannot tell optimized prompts from hand-written ones."
+        if contrast.question == LIKE_WITH_LIKE:
+            verb = "beats" if contrast.gap.value > 0 else "loses to"
+            return f" The best optimized prompt {verb} the best hand-written one."
+    return ""

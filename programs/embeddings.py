@@ -5,14 +5,19 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from typing import Any, Self
 
+import dspy
 import numpy as np
 from numpy.typing import NDArray
 
+from unstick.programs.errors import UnstickError
 from unstick.programs.folders import cache_folder
 from unstick.programs.models.cache import Cache
 from unstick.programs.models.local.source import locate
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+HOSTED = "openai/"
+# What these families were trained to see before a text. BGE needs none to compare two texts.
+PREFIXES = {"e5-": "query: ", "instructor-": "Represent the statement: "}
 # Encoders read a few hundred tokens, so tokenizing more than this is wasted.
 MOST_CHARACTERS = 4000
 NEIGHBOUR_CELLS_AT_ONCE = 20_000_000
@@ -21,13 +26,17 @@ Vectors = NDArray[np.float32]
 
 
 class Encoder:
-    """Gives vectors of length 1. It always runs on this machine."""
+    """Gives vectors of length 1. Only a name that the user typed may be a hosted one: an
+    export's could
+    send the texts anywhere."""
 
-    def __init__(self, name: str = DEFAULT_ENCODER, revision: str | None = None) -> None:
+    def __init__(
+        self, name: str = DEFAULT_ENCODER, revision: str | None = None, may_be_hosted: bool = False
+    ) -> None:
         self.name = name
-        self.source = locate(name, revision)
-        # The E5 family was trained with this prefix, and does worse without it.
-        self.prefix = "query: " if "e5-" in name.lower() else ""
+        self._source = None if may_be_hosted and name.startswith(HOSTED) else locate(name, revision)
+        self.revision = self._source.revision if self._source else name
+        self.prefix = next((text for part, text in PREFIXES.items() if part in name.lower()), "")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -37,19 +46,30 @@ class Encoder:
         return Cache(cache_folder())
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        inputs = [self.prefix + text[:MOST_CHARACTERS] for text in texts]
-        start = f"embedding {self.source.revision} "
+        inputs = [text[:MOST_CHARACTERS] for text in texts]
+        start = f"embedding {self.revision} {self.prefix}"
         keys = [hashlib.sha256((start + text).encode()).digest()[:16] for text in inputs]
         vectors = self._cache.get(keys)
         missing = {key: text for key, text in zip(keys, inputs, strict=True) if key not in vectors}
         if missing:
-            computed = _network(self.source).encode(list(missing.values()), batch_size=64)
+            computed = self._compute(list(missing.values()))
             new = dict(zip(missing, map(bytes, computed.astype(np.float16)), strict=True))
             self._cache.put(new)
             vectors |= new
         joined = np.frombuffer(b"".join(vectors[key] for key in keys), dtype=np.float16)
         matrix = joined.reshape(len(keys), -1).astype(np.float32)
         return np.asarray(matrix / np.linalg.norm(matrix, axis=1, keepdims=True))
+
+    def _compute(self, texts: list[str]) -> Vectors:
+        if self._source:
+            return np.asarray(
+                _network(self._source).encode(texts, prompt=self.prefix, batch_size=64)
+            )
+        try:
+            return np.asarray(dspy.Embedder(self.name, caching=False)(texts))
+        except Exception as error:
+            # The provider's own message may quote the key.
+            raise UnstickError(f"The encoder {self.name} failed: {type(error).__name__}.") from None
 
 
 @cache

@@ -121,7 +121,7 @@ class Panel(Program):
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         encoder = self.features.encoder
         settings = {
-            "encoder": {"name": encoder.name, "revision": encoder.source.revision},
+            "encoder": {"name": encoder.name, "revision": encoder.revision},
             "policy": TypeAdapter(Policy).dump_python(self.policy, mode="json"),
             "questions": {
                 name: {
@@ -146,7 +146,10 @@ class Panel(Program):
         return cls(
             task,
             model,
-            TextFeatures(Encoder(**settings["encoder"]), arrays.get("rarity")),
+            TextFeatures(
+                Encoder(settings["encoder"]["name"], settings["encoder"]["revision"]),
+                arrays.get("rarity"),
+            ),
             Readout.from_arrays(arrays, "memory", task.multilabel),
             questions,
             Readout.from_arrays(arrays, "whole", task.multilabel) if questions else None,

@@ -74,7 +74,10 @@ class Outcome:
 
     @cached_property
     def right(self) -> Flags:
-        return right_decisions(self.gold, self.chosen, self.multilabel) & self.valid[:, None]
+        return self.right_if(self.chosen)
+
+    def right_if(self, chosen: Flags) -> Flags:
+        return right_decisions(self.gold, chosen, self.multilabel) & self.valid[:, None]
 
     @cached_property
     def tallies(self) -> Floats:

@@ -12,6 +12,7 @@ from unstick.programs import window
 from unstick.programs.embeddings import Encoder, nearest
 from unstick.programs.models.base import Model, Reply
 from unstick.programs.models.bridge import CompactAdapter, as_lm
+from unstick.programs.models.writing import write_answers
 from unstick.programs.predictions import Scores
 from unstick.programs.program import Arrays, Program, as_items
 from unstick.programs.prompt import Example, Item, Prompt
@@ -31,6 +32,8 @@ class Form:
     #: Whether to show the Task's context line and label descriptions.
     informed: bool = True
     template: str = ""
+    #: Whether the Model writes its answer, which is then read, in place of being scored.
+    written: bool = False
 
 
 class PromptProgram(Program):
@@ -132,7 +135,11 @@ class PromptProgram(Program):
     def ask(self, items: Sequence[Item], state: bool = False) -> tuple[Scores, list[Reply]]:
         prompts = self._prompts(items)
         rendered, shortened = window.fit_texts(prompts, items, self.model)
-        replies = self.model.score(rendered, [prompt.answers for prompt in prompts], state)
+        answers = [prompt.answers for prompt in prompts]
+        if self.form.written:
+            replies = write_answers(self.model, rendered, answers)
+        else:
+            replies = self.model.score(rendered, answers, state)
         scores = Scores.blank(len(items), len(self.task.labels))
         scores.shortened[:] = shortened
         scores.status[:] = [reply.status for reply in replies]

@@ -10,6 +10,7 @@ import pandas as pd
 from unstick.programs import window
 from unstick.programs.embeddings import Encoder, Vectors, nearest
 from unstick.programs.examples import example_count
+from unstick.programs.predictions import Scores
 from unstick.programs.program import Arrays
 from unstick.programs.prompt import Example, Item, Prompt
 from unstick.programs.prompted import PromptProgram
@@ -63,6 +64,12 @@ class RetrievalProgram(PromptProgram):
                 super()._prompts(items), self.neighbours(items), strict=True
             )
         ]
+
+    def _score(self, items: list[Item]) -> Scores:
+        """An item that lost an example to the window counts as shortened."""
+        scores, wanted = super()._score(items), min(self.count, len(self.predict.demos) - 1)
+        scores.shortened[[len(prompt.examples) < wanted for prompt in self._prompts(items)]] = True
+        return scores
 
     def describe(self) -> str:
         return (

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 
 @pytest.fixture(autouse=True)
@@ -31,3 +32,28 @@ def store(empty_store, tmp_path):
 
     shutil.copy(empty_store, tmp_path / "mlflow.db")
     return connect()[0]
+
+
+@pytest.fixture(autouse=True)
+def blank_figures(request, monkeypatch):
+    """Drawing takes seconds a run, so only the tests that ask for `figures` do it."""
+    if "figures" not in request.fixturenames:
+        monkeypatch.setattr("unstick.tracking.report.page.draw", lambda chart: {"svg": b""})
+
+
+@pytest.fixture
+def figures():
+    """Have the report's figures really drawn."""
+
+
+@pytest.fixture
+def page():
+    """A page in headless Chromium that may reach only files and loopback."""
+    from playwright.sync_api import sync_playwright
+
+    browser = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if browser is None:
+        pytest.skip("Chromium is not installed.")
+    with sync_playwright() as playwright:
+        flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=browser, args=flags).new_page()

@@ -1,9 +1,5 @@
 """The card of an export: what it is, how well it did, and how to use it."""
 
-from functools import cache
-from pathlib import Path
-
-import jinja2
 import numpy as np
 
 from unstick.programs.counts import Counts, accuracy, macro_f1, tally
@@ -11,18 +7,7 @@ from unstick.programs.predictions import Outcome
 from unstick.programs.program import Program
 from unstick.programs.prompted import PromptProgram
 from unstick.tracking.findings import FIGURES, Findings, rows_of
-
-
-@cache
-def _template() -> jinja2.Template:
-    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-    templates = jinja2.Environment(
-        loader=loader,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    return templates.get_template("card.md.jinja")
+from unstick.tracking.templating import template
 
 
 def card(program: Program, key: dict[str, str], findings: Findings) -> str:
@@ -34,7 +19,7 @@ def card(program: Program, key: dict[str, str], findings: Findings) -> str:
     )
     counts = Counts.of(by_row, outcome.multilabel)
     single = isinstance(program, PromptProgram) and program.has_one_prompt
-    return _template().render(
+    return template("card.md.jinja").render(
         row=row,
         task=program.task,
         model=program.model.record if program.model else None,

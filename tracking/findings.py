@@ -29,6 +29,25 @@ Kind = Literal["hand-written", "optimized", "trained", "misaligned"]
 
 
 @dataclass(frozen=True)
+class Chart:
+    """A figure. `x`, `y`, `series` and `names` are columns of `data`; a map's `data` is its
+    grid."""
+
+    name: str
+    title: str
+    data: pd.DataFrame
+    x: str
+    y: str
+    caption: str
+    kind: Literal["points", "lines", "map"] = "points"
+    series: str | None = None
+    names: str | None = None
+    #: A dashed line through the origin.
+    slope: float | None = None
+    slope_name: str = ""
+
+
+@dataclass(frozen=True)
 class Findings:
     """Plain tables and sentences, so that they can be stored and read back whole.
 
@@ -45,13 +64,14 @@ class Findings:
     facts: dict[str, Any] = field(default_factory=dict)
     #: By the name of their Dataset.
     tasks: dict[str, Task] = field(default_factory=dict)
+    charts: list[Chart] = field(default_factory=list)
 
 
 def rows_of(table: pd.DataFrame, key: Any) -> pd.DataFrame:
     """The part of a table that belongs to one row of the results."""
     mine = (table[KEY] == [key[name] for name in KEY]).all(axis=1)
     own = table[mine].reset_index(drop=True)
-    if "gold" in own and table["dataset"].nunique() > 1:
+    if "prediction" in own and table["dataset"].nunique() > 1:
         # The probability columns of the other Datasets' labels are empty here.
         own = own.drop(
             columns=[c for c in own if c.startswith(("p:", "coder:")) and own[c].isna().all()]

@@ -11,6 +11,7 @@ from filelock import FileLock
 from unstick.programs.errors import UnstickError
 from unstick.tracking.export import BEST, BEST_PROMPT, PROGRAM_FILE, Export
 from unstick.tracking.findings import Findings
+from unstick.tracking.report.page import write_report
 from unstick.tracking.spreadsheet import write_csv
 
 RUN_FILE = "run.json"
@@ -59,6 +60,7 @@ def _write(findings: Findings, exports: Sequence[Export], folder: Path) -> list[
     for export in exports:
         for name in export.folders:
             export.write(folder / name, findings)
+    write_report(findings, folder)
     # Task files are there to be edited, so a later run never removes one.
     files = sorted(path.name for path in folder.iterdir() if path.suffix != ".toml")
     record = {"study": findings.study, "summary": findings.summary, "notes": findings.notes}

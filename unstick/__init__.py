@@ -9,6 +9,7 @@ if TYPE_CHECKING:
         Task,
         UnstickError,
         annotate,
+        compare,
         datasets,
         estimate,
         export,
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
         load,
         optimize,
         sample,
+        study,
     )
 
 __all__ = [
@@ -24,6 +26,7 @@ __all__ = [
     "Task",
     "UnstickError",
     "annotate",
+    "compare",
     "datasets",
     "estimate",
     "export",
@@ -31,6 +34,7 @@ __all__ = [
     "load",
     "optimize",
     "sample",
+    "study",
 ]
 
 

@@ -1,6 +1,8 @@
 """The Python API. Each command is a function here, and each flag a keyword."""
 
+from collections.abc import Sequence
 from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
@@ -13,10 +15,19 @@ from unstick.experiments.corpus.estimate import estimate_shares
 from unstick.experiments.corpus.sheets import draw_sample, write_sheet
 from unstick.experiments.corpus.source import Corpus
 from unstick.experiments.data.catalog import overview
+from unstick.experiments.earlier_runs import compare_runs
 from unstick.experiments.loading import load_program
 from unstick.experiments.models import budget_of, open_model
 from unstick.experiments.result import Result
-from unstick.experiments.settings import DEFAULT_MODEL, Access, Annotation, Settings
+from unstick.experiments.settings import (
+    DEFAULT_MODEL,
+    Access,
+    Annotation,
+    Settings,
+    StudySettings,
+    several,
+)
+from unstick.experiments.studies import STUDIES
 from unstick.optimizers.panel.optimizer import PanelOptimizer
 from unstick.optimizers.race.optimizer import Race
 from unstick.programs.errors import UnstickError, unknown
@@ -32,6 +43,7 @@ __all__ = [
     "Task",
     "UnstickError",
     "annotate",
+    "compare",
     "datasets",
     "estimate",
     "export",
@@ -39,6 +51,7 @@ __all__ = [
     "load",
     "optimize",
     "sample",
+    "study",
 ]
 
 Source: TypeAlias = str | Path | pd.DataFrame
@@ -56,6 +69,16 @@ def optimize(dataset: Source | None = None, **options: Any) -> Result:
 def load(folder: str | Path, model: Any = None, **options: Any) -> Program:
     """The Program in an export. `model` says where its Model is, if that has moved."""
     return load_program(Path(folder), model, _checked(Access, options))
+
+
+def study(name: str, dataset: Source | Sequence[Source] = (), **options: Any) -> Result:
+    """Run familiarity, stickiness, definitions or prior-pull, on one data set or several."""
+    if name not in STUDIES:
+        raise unknown("study", name, STUDIES)
+    module, function = STUDIES[name].split(":")
+    run = getattr(import_module(f"unstick.experiments.studies.{module}"), function)
+    result: Result = run(several(dataset), _checked(StudySettings, options))
+    return result
 
 
 def export(run: str | Path | None = None, *, output: str | Path, register: bool = False) -> str:
@@ -109,6 +132,11 @@ def estimate(
     if output:
         write_sheet(shares, Path(output).expanduser())
     return shares
+
+
+def compare(*runs: str, out: str | Path | None = None) -> Result:
+    """Compare the Conditions of earlier MLflow runs on their common test items."""
+    return compare_runs(runs, out)
 
 
 def lm(model: str = DEFAULT_MODEL, **options: Any) -> Any:

@@ -12,7 +12,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import unstick
-from unstick.experiments.settings import PANELS, Access, Annotation, Settings
+from unstick.experiments.settings import PANELS, Access, Annotation, Settings, StudySettings
+from unstick.experiments.studies import STUDIES
 
 app = typer.Typer(add_completion=False, help=unstick.__doc__, pretty_exceptions_enable=False)
 Command = Callable[..., None]
@@ -71,6 +72,21 @@ def optimize(
     from unstick.display import show
 
     show(unstick.optimize(dataset, **options))
+
+
+@app.command()
+@with_flags(StudySettings)
+def study(
+    name: Annotated[str, typer.Argument(help=f"One of: {', '.join(STUDIES)}.")],
+    dataset: Annotated[
+        list[str] | None, typer.Option(help="A name or a file. It may repeat.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Run a study of the papers on your models and data."""
+    from unstick.display import show
+
+    show(unstick.study(name, dataset or (), **options))
 
 
 @app.command()
@@ -158,6 +174,19 @@ def estimate(
             prefix=prefix,
         )
     )
+
+
+@app.command()
+def compare(
+    runs: Annotated[
+        list[str], typer.Argument(help="MLflow run ids: whole comparisons, or conditions.")
+    ],
+    out: Annotated[Path | None, typer.Option(help="The folder for results.")] = None,
+) -> None:
+    """Compare earlier runs on their common test items, with no model call."""
+    from unstick.display import show
+
+    show(unstick.compare(*runs, out=out))
 
 
 @app.command()

@@ -12,6 +12,7 @@ from rich.text import Text
 from unstick.experiments.result import Result
 from unstick.tracking.export import BEST
 from unstick.tracking.findings import FIGURES, THRESHOLD
+from unstick.tracking.report.page import REPORT
 
 SHOWN_TABLES = ("by_model", "agreement")
 COUNTS = {"rescue": ("rescued", "reference_errors"), "corruption": ("corrupted", "reference_right")}
@@ -31,6 +32,7 @@ def show(result: Result) -> None:
         show_table(result.table)
     for name in SHOWN_TABLES:
         if len(table := result.tables.get(name, ())) > 1:
+            console.print()
             show_table(table)
     for sentence in result.findings.summary:
         console.print(f"\n{sentence}", soft_wrap=True)
@@ -110,7 +112,10 @@ def _cell(value: object) -> str:
 
 def _next_steps(result: Result) -> list[str]:
     assert result.folder
-    steps = ["unstick ui"]
+    steps = [
+        f"python -m webbrowser {shlex.quote((result.folder / REPORT).resolve().as_uri())}",
+        "unstick ui",
+    ]
     if result.exports:
         best = shlex.quote(str(result.folder / BEST))
         steps.append(f"cat {best}/prompt.txt")

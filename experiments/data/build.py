@@ -6,7 +6,7 @@ import pandas as pd
 
 from unstick.experiments.data.cells import SPREADSHEET_ERRORS, as_text, folded, key, per_value
 from unstick.experiments.data.columns import beside, find_columns
-from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.data.dataset import Dataset, NoLabelsError
 from unstick.experiments.data.gold import gold_labels
 from unstick.experiments.data.infer import infer_task
 from unstick.experiments.data.repeats import merge_repeats
@@ -38,7 +38,7 @@ def build_dataset(name: str, table: pd.DataFrame, task: Task | None, named: Colu
     task = task.model_copy(update={"columns": columns})
     gold, on_labels = gold_labels(cells, task)
     if gold.empty:
-        raise UnstickError(f"No row of {name} has both a text and a label.")
+        raise NoLabelsError(f"No row of {name} has both a text and a label.")
 
     rows, on_split = _fix_split(rows.join(gold, how="inner"), columns)
     rows, on_repeats = merge_repeats(rows.drop(columns="folded"), task)

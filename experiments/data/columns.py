@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import pandas as pd
 
 from unstick.experiments.data.cells import as_text
+from unstick.experiments.data.dataset import NoLabelsError
 from unstick.experiments.data.wording import listed
 from unstick.programs.errors import UnstickError, unknown
 from unstick.programs.task import Columns, Task, fold
@@ -74,6 +75,8 @@ def _find_label_columns(table: pd.DataFrame, task: Task | None) -> list[str]:
         merged = [value for values in task.merge.values() for value in values]
         if one_each := _called(table, {fold(name) for name in [*task.names, *merged]}):
             return one_each
+    if not _in_use(table):
+        raise NoLabelsError("There is no column left to hold the label.")
     return [_only(_called(table, LABEL_NAMES) or _in_use(table), "label")]
 
 

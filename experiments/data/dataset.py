@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from unstick.programs.errors import UnstickError
 from unstick.programs.task import Task
 
 CODER = "coder:"
@@ -32,3 +33,11 @@ class Dataset:
     notes: tuple[str, ...] = ()
     #: The source is in flan-t5's training mixture, so that model may have seen the test rows.
     in_flan_training: bool = False
+
+    @property
+    def labelled(self) -> bool:
+        return "gold" in self.rows
+
+
+class NoLabelsError(UnstickError):
+    """The file has texts, but nothing that could be their labels."""

@@ -39,7 +39,7 @@ def test_a_gain_that_is_only_bias_is_credited_to_the_threshold():
         row(result, next(e for e in result.exports if e.folders).key["condition"])["macro_f1"]
         - row(result, "zero-shot")["macro_f1"]
     )
-    fitted, as_answered = result.findings.summary[1:3]
+    fitted, as_answered = result.findings.summary[2:4]
     assert "fitted threshold" in fitted and "cannot tell" in fitted
     assert "as they answer" in as_answered and "better by more than chance" in as_answered
 
@@ -48,7 +48,7 @@ def test_a_real_gain_is_found_and_a_tie_goes_to_the_simpler_program():
     result = run(
         judge(lambda prompt: 9.0 if "Definition" in prompt else 0.5), "definition,bootstrap"
     )
-    assert "is definition. " in result.summary
+    assert result.summary.startswith("definition wins")
     assert row(result, "definition")["p_value"] < 0.01
 
 
@@ -129,7 +129,7 @@ def test_paper_means_its_twelve_and_a_misaligned_definition_cannot_win():
         judge(lambda prompt: 9.0 if "Hate speech" in prompt else 0.5), "misaligned-foxnews"
     )
     assert row(result, "misaligned-foxnews")["accuracy"] == 1
-    assert "is zero-shot" in result.summary
+    assert result.summary.startswith("zero-shot")
 
 
 def test_several_models_give_the_table_of_rescue_by_model():

@@ -82,7 +82,7 @@ def test_gepa_reflects_with_a_proposer():
     writer = Scripted(
         None,
         name="test/writer",
-        write=lambda prompt, seed: "<new_instruction>\n```\nLook closely.\n```\n</new_instruction>",
+        write=lambda prompt, seed: '{"new_instruction": "Look closely."}',
     )
     found = gepa(start(judge(any_new_instruction_helps)), ROWS, Proposer(writer), seed=0)
     assert "Look closely." in found.instruction

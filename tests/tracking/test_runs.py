@@ -15,7 +15,7 @@ def test_each_condition_is_a_child_run_with_what_reproduces_it(store):
     result = scripted_export(conditions="mipro", seed=4)
     parent = store.get_run(result.run_id)
     assert parent.info.status == "FINISHED"
-    assert "The winner" in parent.data.tags["mlflow.note.content"]
+    assert " wins: " in parent.data.tags["mlflow.note.content"]
     assert {"results.csv", "split.csv", "best"} <= {
         a.path for a in store.list_artifacts(result.run_id)
     }

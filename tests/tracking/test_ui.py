@@ -23,6 +23,6 @@ def test_the_ui_serves_our_runs_on_loopback(store):
             with urlopen(
                 f"http://{address.netloc}/api/2.0/mlflow/runs/get?run_id={result.run_id}"
             ) as reply:
-                assert b"The winner" in reply.read()
+                assert b" wins: " in reply.read()
         finally:
             ui.terminate()

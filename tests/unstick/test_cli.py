@@ -59,7 +59,7 @@ def test_the_main_job_on_a_real_model_and_again_from_the_cache(store, capsys):
     first, shown = pd.read_csv("out/results.csv"), capsys.readouterr()
     assert "model-written and model-labelled" in shown.err
     assert all(
-        part in shown.out for part in ("AUROC", "The winner", "from the threshold", "unstick ui")
+        part in shown.out for part in ("AUROC", " wins: ", "from the threshold", "unstick ui")
     )
     assert list(first.columns[:12]) == [
         "dataset",
@@ -85,7 +85,7 @@ def test_the_main_job_on_a_real_model_and_again_from_the_cache(store, capsys):
     )
 
     winner = Path("out/best/README.md").read_text().split()[1]
-    measured = pd.read_parquet("out/predictions.parquet").query("condition == @winner")
+    measured = pd.read_parquet("out/predictions.parquet", filters=[("condition", "==", winner)])
     assert (
         unstick.load("out/best")
         .annotate(measured["text"])["prediction"]

@@ -1,0 +1,88 @@
+"""The same paired comparison, made from earlier MLflow runs with no model call."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from unstick.experiments.comparison import judged
+from unstick.experiments.result import Result
+from unstick.experiments.study import results_folder
+from unstick.experiments.tables import with_measures
+from unstick.programs.counts import Objective
+from unstick.programs.errors import UnstickError
+from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, Findings
+from unstick.tracking.folder import check_folder, save
+from unstick.tracking.reading import read_run
+from unstick.tracking.runs import ParentRun
+from unstick.tracking.spreadsheet import flattened
+
+JOINED = ("results", "prompts", "trials", "validation")
+
+
+def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
+    if len(set(runs)) < 2:
+        raise UnstickError("Name at least two different runs to compare.")
+    found = {run: read_run(run) for run in runs}
+    first = found[runs[0]]
+    [(dataset, task)] = first.tasks.items()
+    for run, findings in found.items():
+        if _items(findings) != _items(first):
+            raise UnstickError(
+                f"Runs {runs[0]} and {run} have different test items, so cannot be paired."
+            )
+        if findings.facts["objective"] != first.facts["objective"]:
+            raise UnstickError(f"Runs {runs[0]} and {run} aimed at different objectives.")
+
+    tables = _joined(found, dataset)
+    predictions, objective = (
+        tables.pop("predictions"),
+        Objective.parse(first.facts["objective"], task),
+    )
+    tables["results"] = with_measures(tables["results"], predictions, {dataset: objective})
+    models = {
+        name: record for each in found.values() for name, record in each.facts["models"].items()
+    }
+    facts = first.facts | {"models": models, "runs": ", ".join(runs)}
+    findings, _ = judged(
+        replace(first, study="compare", tables=tables, predictions=predictions, facts=facts),
+        objective,
+    )
+
+    folder = results_folder(out, f"compare {dataset}")
+    check_folder(folder)
+    with ParentRun(f"compare {dataset}") as parent:
+        problem = parent.log(findings, [], save(findings, [], folder))
+    return Result(findings, folder, [], parent.id, problem)
+
+
+def _items(findings: Findings) -> set[tuple[object, ...]]:
+    rows = findings.predictions
+    return set(
+        zip(rows["id"], rows["text"], rows["gold"].map(flattened), rows["fold"], strict=True)
+    )
+
+
+def _joined(found: dict[str, Findings], dataset: str) -> dict[str, pd.DataFrame]:
+    """A Model's zero-shot comes from its first run. A later namesake gets its run's id."""
+    parts: dict[str, list[pd.DataFrame]] = {name: [] for name in (*JOINED, "predictions")}
+    taken: set[tuple[str, str]] = set()
+    for run, findings in found.items():
+        names = findings.tables["results"][KEY[1:]].assign(new=None)
+        for at, model, condition in names[KEY[1:]].itertuples():
+            base, mark, _ = condition.partition(THRESHOLD)
+            if (model, condition) not in taken:
+                names.loc[at, "new"] = condition
+            elif base != REFERENCE:
+                names.loc[at, "new"] = f"{base} ({run[:6]}){mark}"
+        taken |= set(zip(names["model"], names["condition"], strict=True))
+        for name, table in (findings.tables | {"predictions": findings.predictions}).items():
+            if name in parts:
+                table = table.merge(names.dropna(), on=KEY[1:])
+                parts[name].append(
+                    table.assign(dataset=dataset, condition=table["new"].astype("str")).drop(
+                        columns="new"
+                    )
+                )
+    return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}

@@ -1,0 +1,193 @@
+"""How much the labels depend on the definition's wording, and whether confidence shows it."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from unstick.experiments.conditions import Condition, choose_conditions, with_definition
+from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.result import Result
+from unstick.experiments.settings import StudySettings
+from unstick.experiments.study import Job, Study
+from unstick.experiments.tables import labelled_only, pooled_predictions, tabulate
+from unstick.programs.errors import UnstickError
+from unstick.programs.handwritten import MISALIGNED
+from unstick.programs.task import Task
+from unstick.tracking.export import Export
+from unstick.tracking.findings import KEY, REFERENCE, Chart, Findings, rows_of
+from unstick.tracking.spreadsheet import flattened
+
+OWN, DROPPED = "definition", "without-sentence-"
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])")
+
+
+def definitions(sources: Sequence[Any], settings: StudySettings) -> Result:
+    study = Study(
+        "definitions",
+        sources or [None],
+        settings,
+        sizes=settings.sizes(30, 1000),
+        needs_labels=False,
+    )
+    jobs = study.jobs(_conditions)
+    return study.conduct(study.preview(jobs), partial(_work, study, jobs))
+
+
+def sentences_of(definition: str) -> list[str]:
+    return [sentence for sentence in SENTENCE_END.split(definition.strip()) if sentence]
+
+
+def _conditions(dataset: Dataset) -> list[Condition]:
+    task = dataset.task
+    if not task.definition:
+        raise UnstickError(f"{dataset.name} has no definition to vary. Give one with --definition.")
+    others = list(task.definitions) or [f"misaligned-{name}" for name in MISALIGNED]
+    conditions, _ = choose_conditions([OWN, *others], task)
+    sentences = sentences_of(task.definition)
+    for at in range(len(sentences)) if len(sentences) > 1 else ():
+        conditions.append(
+            with_definition(f"{DROPPED}{at + 1}", " ".join(sentences[:at] + sentences[at + 1 :]))
+        )
+    return [condition.as_it_answers() for condition in conditions]
+
+
+def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
+    study.run(jobs)
+    runs = study.first_seed_runs
+    predictions = pooled_predictions(runs)
+    measured = tabulate(labelled_only(runs))[0] if labelled_only(runs) else {}
+    rows, sensitive = [], []
+    for run in runs:
+        task, keys = run.dataset.task, [run.key(entry) for entry in run.entries]
+        answers = {key["condition"]: rows_of(predictions, key) for key in keys}
+        rows += [key | _against_own(task, key["condition"], answers) for key in keys[1:]]
+        sensitive.append(_depends_on_wording(answers))
+
+    table = pd.DataFrame(rows)
+    if measured:
+        table = table.merge(
+            measured["results"][[*KEY, "accuracy", "rescue", "corruption"]], how="left"
+        )
+    tables = {"definitions": table, "depends_on_wording": pd.concat(sensitive)}
+    swaps = table[~table["condition"].str.startswith(DROPPED)]
+    if measured:
+        tables["ranges"] = _ranges(swaps.dropna(subset="accuracy"))
+    summary = _sentences(table, swaps, tables)
+    return study.findings(summary, tables | measured, predictions, _charts(swaps)), []
+
+
+def _against_own(task: Task, condition: str, answers: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    """The figures that need no gold label."""
+    now, own, zero = (
+        task.encode(answers[name]["prediction"]) for name in (condition, OWN, REFERENCE)
+    )
+    confidences = [answers[name]["confidence"].dropna() for name in (OWN, condition)]
+    sides = np.repeat([1, 0], [len(side) for side in confidences])
+    dropped = int(condition.removeprefix(DROPPED)) if condition.startswith(DROPPED) else 0
+    return {
+        "changed": (now != zero).any(axis=1).mean(),
+        "changed_from_own": (now != own).any(axis=1).mean(),
+        "bias": (now.mean() - own.mean())
+        if task.multilabel
+        else now[:, 0].mean() - own[:, 0].mean(),
+        "confidence": confidences[1].mean(),
+        "own_is_surer": roc_auc_score(sides, np.concatenate(confidences))
+        if min(map(len, confidences))
+        else np.nan,
+        "dropped": sentences_of(task.definition)[dropped - 1] if dropped else "",
+    }
+
+
+def _depends_on_wording(answers: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    labels = pd.DataFrame(
+        {
+            name: own["prediction"].map(flattened)
+            for name, own in answers.items()
+            if name != REFERENCE
+        }
+    )
+    others = (
+        labels.ne(labels[OWN], axis=0) & labels.notna() & labels[OWN].notna().to_numpy()[:, None]
+    )
+    items = (
+        answers[OWN]
+        .filter(["dataset", "model", "id", "text", "gold"])
+        .assign(differing=others.sum(axis=1))
+    )
+    return (
+        items.join(labels.add_prefix("under "))
+        .query("differing > 0")
+        .sort_values("differing", ascending=False)
+    )
+
+
+def _ranges(swaps: pd.DataFrame) -> pd.DataFrame:
+    """The range of accuracy across definitions for each Model, and across Models for each
+    definition."""
+    parts = [
+        swaps.groupby(["dataset", fixed], sort=False)["accuracy"]
+        .agg(range=np.ptp, count="size")
+        .reset_index(names=["dataset", "for"])
+        .assign(across=across)
+        for fixed, across in (("model", "definitions"), ("condition", "models"))
+    ]
+    return pd.concat(parts).query("count > 1")
+
+
+def _sentences(
+    table: pd.DataFrame, swaps: pd.DataFrame, tables: dict[str, pd.DataFrame]
+) -> list[str]:
+    others = swaps[swaps["condition"] != OWN]
+    surer = others["own_is_surer"].mean()
+    lines = [
+        f"Another definition changes {others['changed_from_own'].mean():.1%} of the labels on "
+        "average, and "
+        f"moves the positive share by {100 * others['bias'].min():+.1f} to "
+        f"{100 * others['bias'].max():+.1f} points.",
+        "An answer under the task's own definition is surer than one under another in "
+        f"{surer:.0%} of "
+        f"pairs, where chance is 50%. Confidence {'does' if surer >= 0.7 else 'does not'} tell "
+        "the right definition.",
+        f"{len(tables['depends_on_wording']):,} items' labels depend on the wording; "
+        "depends_on_wording.csv lists them.",
+    ]
+    if "ranges" in tables:
+        widest = tables["ranges"].groupby("across")["range"].max()
+        spans = " and ".join(
+            f"{100 * span:.1f} points across {across}" for across, span in widest.items()
+        )
+        lines.insert(1, f"Accuracy ranges by up to {spans}.")
+    if len(dropped := table[table["dropped"] != ""]):
+        heeded = dropped.groupby("dropped")["changed_from_own"].mean()
+        lines.append(
+            f"Dropping a sentence changes at most {heeded.max():.1%} of the labels: "
+            f'"{heeded.idxmax()}"'
+        )
+    return lines
+
+
+def _charts(swaps: pd.DataFrame) -> list[Chart]:
+    data = swaps.assign(run=swaps["model"].str.rpartition("/")[2] + ", " + swaps["dataset"])
+    captions = {
+        "bias": "The share called positive, less that under the task's own definition.",
+        "confidence": "Mean confidence under each definition.",
+        "accuracy": "Accuracy against the task's own gold labels.",
+    }
+    return [
+        Chart(
+            f"{name}-by-definition",
+            f"{name.capitalize()} by definition",
+            data,
+            "condition",
+            name,
+            caption,
+            series="run",
+        )
+        for name, caption in captions.items()
+        if name in data
+    ]

@@ -1,0 +1,103 @@
+"""The second paper's settings, as Conditions. A run's examples are the same for every Model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unstick.experiments.conditions import Condition, Setup
+from unstick.programs.examples import as_examples
+from unstick.programs.prompted import PromptProgram
+from unstick.programs.retrieval import RetrievalProgram
+from unstick.programs.task import Task
+from unstick.tracking.findings import REFERENCE
+
+RETRIEVAL_ENCODER = "sentence-transformers/all-mpnet-base-v2"
+ICL, PRIOR, UNIFORM, PRIOR_LABELS = "icl", "prior", "uniform-prior", "prior-labels"
+RETRIEVAL = "retrieval"
+#: Settings whose examples are labelled by another setting, and that setting.
+PROMPTED = {
+    "prior-prompt": PRIOR,
+    "prior-labels-prompt": PRIOR_LABELS,
+    "zero-shot-prompt": REFERENCE,
+}
+ONE_RUN = (RETRIEVAL, "zero-shot-prompt")
+SETTINGS = (ICL, RETRIEVAL, PRIOR, UNIFORM, PRIOR_LABELS, *PROMPTED)
+
+
+@dataclass(frozen=True)
+class Variant:
+    setting: str
+    k: int = 0
+    run: int = 1
+
+    @property
+    def name(self) -> str:
+        return f"{self.setting} k={self.k} run {self.run}" if self.k else self.setting
+
+    @property
+    def source(self) -> "Variant":
+        """The variant whose predictions label this one's examples."""
+        setting = PROMPTED[self.setting]
+        return Variant(REFERENCE) if setting == REFERENCE else Variant(setting, self.k, self.run)
+
+
+def variants(shots: Sequence[int], runs: int) -> list[Variant]:
+    return [
+        Variant(setting, k, run + 1)
+        for k in shots
+        for setting in SETTINGS
+        for run in range(1 if setting in ONE_RUN else runs)
+    ]
+
+
+def example_rows(variant: Variant, train: pd.DataFrame, task: Task, seed: int) -> pd.DataFrame:
+    """The texts that a variant shows, with their labels unless a Model is to supply those.
+
+    Prompted settings show validation rows, and the rest other rows, so that the examples with
+    which a Model labels the former come from another split.
+    """
+    setting, k, run = variant.setting, variant.k, variant.run
+    fixed = setting == PRIOR_LABELS or setting in PROMPTED
+    pool = train[train["validation"] == (setting in PROMPTED)]
+    rows = pool.sample(k, random_state=np.random.default_rng([seed, k, 0 if fixed else run]))
+    rng = np.random.default_rng([seed, k, run, 1])
+    if setting in (PRIOR, PRIOR_LABELS):
+        return rows.assign(gold=list(train["gold"].sample(k, replace=True, random_state=rng)))
+    if setting == UNIFORM:
+        size = len(task.labels)
+        chosen = (
+            rng.random((k, size)) < 0.5
+            if task.multilabel
+            else np.eye(size, dtype=bool)[rng.integers(size, size=k)]
+        )
+        return rows.assign(gold=task.decode(chosen))
+    return rows
+
+
+def build(variant: Variant, write: bool, setup: Setup) -> PromptProgram:
+    start = setup.prompt(definition=False)
+    start = start.varied(form=replace(start.form, written=write))
+    if variant.setting == REFERENCE:
+        return start
+    if variant.setting == RETRIEVAL:
+        return RetrievalProgram.of(start, as_examples(setup.train), variant.k, RETRIEVAL_ENCODER)
+    rows = example_rows(variant, setup.train, setup.task, setup.seed)
+    if variant.setting in PROMPTED:
+        # An example whose label could not be read is left out.
+        rows = rows.assign(
+            gold=build(variant.source, write, setup).annotate(rows)["prediction"]
+        ).dropna(subset="gold")
+    return start.varied(examples=as_examples(rows))
+
+
+def condition(variant: Variant, write: bool) -> Condition:
+    sized: Callable[[Setup], Any] = partial(
+        build, Variant(ICL, variant.k) if variant.k else variant, write
+    )
+    return Condition(
+        variant.name, "hand-written", partial(build, variant, write), typical=sized, fits_rule=False
+    )

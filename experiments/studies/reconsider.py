@@ -1,0 +1,62 @@
+"""Three more turns on each item, in which the Model sees its earlier answers and confidences."""
+
+from functools import partial
+
+import pandas as pd
+
+from unstick.experiments.conditions import Condition, Setup
+from unstick.programs.predictions import Scores
+from unstick.programs.program import Program
+from unstick.programs.prompt import Item
+from unstick.programs.prompted import PromptProgram
+from unstick.tracking.spreadsheet import flattened
+
+ARE_YOU_SURE = "Are you sure of your earlier answer? Think again. "
+
+
+class Reconsidering(Program):
+    """Gives the answer of the last of its turns. The first is zero-shot."""
+
+    def __init__(self, turns: list[PromptProgram]) -> None:
+        super().__init__(turns[0].task, turns[0].model)
+        self.turns = turns
+
+    def _score(self, items: list[Item]) -> Scores:
+        for turn in self.turns[:-1]:
+            said = turn.annotate(items)
+            items = [
+                Item(item.text, f"{item.beside}\n{_reminder(label, confidence)}".strip())
+                for item, label, confidence in zip(
+                    items, said["prediction"], said["confidence"], strict=True
+                )
+            ]
+        return self.turns[-1].score(items)
+
+    def describe(self) -> str:
+        earlier = "\n".join(
+            ["Your earlier answer: {answer} (confidence {0 to 100})"] * (len(self.turns) - 1)
+        )
+        return self.turns[-1].fitted_prompt.render(Item("{text}", earlier))
+
+
+def _reminder(label: object, confidence: float) -> str:
+    if pd.isna(confidence):
+        return "Your earlier answer could not be read."
+    return f"Your earlier answer: {flattened(label) or 'none'} (confidence {100 * confidence:.0f})"
+
+
+def _up_to(turn: int, setup: Setup) -> Program:
+    informed = setup.prompt(examples=True)
+    turns = [
+        setup.prompt(definition=False),
+        setup.prompt(definition=False, examples=True),
+        informed,
+        informed.varied(instruction=ARE_YOU_SURE + informed.instruction),
+    ]
+    return Reconsidering(turns[: turn + 1])
+
+
+TURNS = [
+    Condition(f"turn-{turn}", "hand-written", partial(_up_to, turn), fits_rule=False)
+    for turn in (1, 2, 3)
+]

@@ -1,0 +1,23 @@
+"""Labelling as the papers do: the Model writes its answer, and we read it."""
+
+from collections.abc import Sequence
+
+from unstick.programs.models.base import Answers, Model, Reply, Sampling
+from unstick.programs.models.remote import parser
+from unstick.programs.models.remote.probabilities import from_confidence
+
+WRITING = Sampling(max_tokens=24)
+
+
+def write_answers(model: Model, prompts: Sequence[str], answers: Sequence[Answers]) -> list[Reply]:
+    return list(map(_read, model.generate(prompts, WRITING), answers))
+
+
+def _read(reply: Reply, answers: Answers) -> Reply:
+    if reply.status != "ok":
+        return reply
+    # After its answer, a small Model goes on to make up the next example.
+    reading = parser.read(reply.text.partition("\n")[0], answers, False)
+    if reading is None:
+        return reply.model_copy(update={"status": "unparseable"})
+    return reply.model_copy(update={"probabilities": from_confidence(reading, answers)})

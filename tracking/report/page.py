@@ -1,0 +1,81 @@
+"""The report: one file that opens offline."""
+
+import difflib
+import re
+from base64 import b64encode
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from unstick.tracking.findings import FIGURES, THRESHOLD, Findings, rows_of
+from unstick.tracking.report.drawing import draw
+from unstick.tracking.report.explorer import explorer_data
+from unstick.tracking.spreadsheet import flattened
+from unstick.tracking.templating import template
+
+REPORT, FIGURES_FOLDER = "report.html", "figures"
+# These have a section of their own, or are only for reproducing a run.
+NOT_LISTED = {"results", "prompts", "trials", "validation", "split", "gains"}
+MOST_ROWS = 200
+
+
+def write_report(findings: Findings, folder: Path) -> None:
+    figures = []
+    for chart in findings.charts:
+        images = draw(chart)
+        (folder / FIGURES_FOLDER).mkdir(exist_ok=True)
+        for kind, image in images.items():
+            (folder / FIGURES_FOLDER / f"{chart.name}.{kind}").write_bytes(image)
+        figures.append((chart, b64encode(images["svg"]).decode()))
+
+    results = findings.tables.get("results", pd.DataFrame())
+    rows = [row | {"at": at} for at, row in enumerate(results.to_dict("records"))]
+    page = template("report.html.jinja").render(
+        findings=findings,
+        rows=rows,
+        several=len(rows) and len(results.groupby(["dataset", "model"])) > 1,
+        measures={name: title for name, title in FIGURES.items() if name in results},
+        gains=findings.tables.get("gains", pd.DataFrame()).to_dict("records"),
+        figures=figures,
+        prompts=_prompts(findings.tables["prompts"]) if rows else [],
+        tables={
+            name: _listed(table)
+            for name, table in findings.tables.items()
+            if name not in NOT_LISTED
+        },
+        items=explorer_data(results, findings.predictions) if rows else None,
+    )
+    (folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
+
+
+def _prompts(prompts: pd.DataFrame) -> list[dict[str, Any]]:
+    shown = []
+    for row in prompts[~prompts["condition"].str.endswith(THRESHOLD)].to_dict("records"):
+        start = rows_of(prompts, row | {"condition": row["start"]})["prompt"]
+        compared = len(start) and row["start"] != row["condition"]
+        shown.append(row | {"changes": changes(start[0], row["prompt"]) if compared else None})
+    return shown
+
+
+def changes(before: str, after: str) -> list[tuple[str, str]]:
+    """Word by word: pieces that are the `same`, deleted (`del`) or inserted (`ins`)."""
+    old, new = (re.findall(r"\s+|\S+", text) for text in (before, after))
+    pieces = []
+    for step, a, b, c, d in difflib.SequenceMatcher(
+        str.isspace, old, new, autojunk=False
+    ).get_opcodes():
+        if step == "equal":
+            pieces.append(("same", "".join(old[a:b])))
+        else:
+            pieces += [("del", "".join(old[a:b])), ("ins", "".join(new[c:d]))]
+    return [piece for piece in pieces if piece[1]]
+
+
+def _listed(table: pd.DataFrame) -> dict[str, Any]:
+    def cell(value: Any) -> str:
+        value = flattened(value)
+        return "" if pd.isna(value) else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    rows = [list(map(cell, row)) for row in table[:MOST_ROWS].itertuples(index=False)]
+    return {"columns": list(table.columns), "rows": rows, "total": len(table)}
