@@ -65,7 +65,7 @@ def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame
             rescue,
             "confidence",
             "rescue",
-            "Confident errors are the hardest to fix. Bars are 95% intervals.",
+            "The share of zero-shot's errors that are fixed, with 95% intervals.",
             "lines",
             "condition",
         ),

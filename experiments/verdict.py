@@ -69,12 +69,12 @@ class Verdict:
         self.best_prompt = best(rows[rows["kind"].isin(PROMPTS)])
         self._several_models = rows["model"].nunique() > 1
         self._rows = rows[rows["model"] == self.winner["model"]]
+        self._fitted_prompts = self._rows[self._rows["kind"].isin(PROMPTS) & self._rows["fitted"]]
         self._chosen = self._choose(rows)
 
     def contrasts(self) -> list[Contrast]:
         rows = self._rows
         written, optimized, trained = (rows[rows["kind"] == kind] for kind in SIMPLEST_FIRST)
-        prompts = rows[rows["kind"].isin(PROMPTS) & rows["fitted"]]
         pairs = {
             LIKE_WITH_LIKE: (
                 optimized[optimized["fitted"]],
@@ -84,7 +84,7 @@ class Verdict:
                 optimized[~optimized["fitted"]],
                 written[~written["fitted"]],
             ),
-            "Trained parts against the best prompt": (trained, prompts),
+            "Trained parts against the best prompt": (trained, self._fitted_prompts),
         }
         sides = {
             question: (self._choose(after), self._choose(before))
@@ -106,7 +106,7 @@ class Verdict:
         """The winner's gain over zero-shot, as steps that add up to it."""
         steps = {"threshold": self._named(REFERENCE + THRESHOLD)}
         if self.winner["kind"] == "trained":
-            steps["prompt"] = self._choose(self._rows[self._rows["kind"].isin(PROMPTS)])
+            steps["prompt"] = self._choose(self._fitted_prompts)
             steps["trained parts"] = self._chosen
         else:
             steps["prompt"] = self._chosen

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 import dspy
+import numpy as np
 import pandas as pd
 
 from unstick.optimizers.balanced import BalancedMetric, balanced_sets
@@ -33,4 +34,6 @@ def bootstrap(start: PromptProgram, rows: pd.DataFrame) -> PromptProgram:
     optimizer = dspy.BootstrapFewShot(accept, max_bootstrapped_demos=count, max_labeled_demos=count)
     with guarded(start.model):
         found = optimizer.compile(start, trainset=examples)
-    return finished(start, found, Search(tuple(trials), candidates=1))
+    # It has one candidate, so its curve is the share of rows tried that the Model got right.
+    shares = np.cumsum(trials) / np.arange(1, len(trials) + 1)
+    return finished(start, found, Search(tuple(shares.tolist()), candidates=1))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from unstick.tracking.findings import Chart
+from unstick.tracking.findings import FIGURES, Chart
 
 # Okabe and Ito's palette, less its yellow.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -33,7 +33,7 @@ def draw(chart: Chart) -> dict[str, bytes]:
     with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):
         figure = Figure(figsize=(6.4, 5.4 if chart.kind == "map" else 4.4), layout="constrained")
         axes = figure.subplots()
-        axes.set(xlabel=chart.x, ylabel=chart.y)
+        axes.set(xlabel=FIGURES.get(chart.x, chart.x), ylabel=FIGURES.get(chart.y, chart.y))
         axes.set_title(chart.title, loc="left", fontweight="bold")
         (_map if chart.kind == "map" else _series)(axes, chart)
         images = {}
@@ -132,4 +132,12 @@ def _map(axes: Any, chart: Chart) -> None:
         shown = (
             "" if np.isnan(value) else f"{value:.0f}" if np.nanmax(values) > 1 else f"{value:.2f}"
         )
-        axes.text(column, row, shown, ha="center", va="center", color=colour, size=7)
+        axes.text(
+            column,
+            row,
+            shown,
+            ha="center",
+            va="center",
+            color=colour,
+            size=7 if values.size > 25 else 11,
+        )
