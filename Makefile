@@ -1,26 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+READY_TO_DEVELOP := .venv/.installed-dev
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 LINKS := .venv/links
 
 .PHONY: setup run test lint
 
 setup: $(READY)
 
-$(READY): pyproject.toml constraints.txt
+$(BIN)/python:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
 	touch $@
+
+$(READY_TO_DEVELOP): pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch $@ $(READY)
 
 run: $(READY)
 	$(BIN)/python experiments/optimize.py
 
-test: $(READY)
+test: $(READY_TO_DEVELOP)
 	$(BIN)/python -m pytest
 
 # mypy and import-linter cannot follow pyproject's folder mapping, so they read a tree of links
 # in the shape of the installed package.
-lint: $(READY)
+lint: $(READY_TO_DEVELOP)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf $(LINKS) && mkdir -p $(LINKS)/unstick
@@ -28,4 +36,4 @@ lint: $(READY)
 	for folder in experiments tracking optimizers programs; do \
 		ln -s "$(CURDIR)/$$folder" $(LINKS)/unstick/; done
 	cd $(LINKS) && ../bin/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p unstick
-	cd $(LINKS) && ../bin/lint-imports --config ../../pyproject.toml --no-cache
+	cd $(LINKS) && ../bin/lint-imports ../../pyproject.toml --no-cache
