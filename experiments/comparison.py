@@ -64,7 +64,18 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
         findings.tables.update(
             breakdowns.coder_tables(rows, tables["results"], predictions, verdict.winner)
         )
-    return findings, _exports(study, verdict)
+    exports = _exports(study, verdict)
+    if len(runs[0].plan.splits) > 1:
+        prompts = tables["prompts"]
+        for export in exports:
+            prompts.loc[(prompts[KEY] == pd.Series(export.key)).all(axis=1), "prompt"] = (
+                export.program.describe()
+            )
+        study.notes += [
+            verdict.on_choosing,
+            "Prompts are shown as in the first fold, and the winner's as shipped.",
+        ]
+    return findings, exports
 
 
 def _exports(study: Study, verdict: Verdict) -> list[Export]:

@@ -84,6 +84,8 @@ class Condition:
     start: str = REFERENCE
     #: Whether the training rows are scored too, to fit a rule and to validate.
     fits_rule: bool = True
+    #: Whether its prompt is the same whatever the training rows.
+    fixed: bool = False
 
     def as_it_answers(self) -> "Condition":
         return replace(self, fits_rule=False)
@@ -94,8 +96,9 @@ def written(
     build: Callable[[Setup], Program],
     needs_definition: bool = False,
     kind: Kind = "hand-written",
+    fixed: bool = True,
 ) -> Condition:
-    return Condition(name, kind, build, needs_definition, typical=build)
+    return Condition(name, kind, build, needs_definition, typical=build, fixed=fixed)
 
 
 def with_definition(name: str, definition: str, kind: Kind = "hand-written") -> Condition:
@@ -157,8 +160,13 @@ def _searching(
 BUILT_IN = [
     written(REFERENCE, partial(Setup.prompt, definition=False)),
     written("definition", Setup.prompt, needs_definition=True),
-    written("few-shot", partial(Setup.prompt, definition=False, examples=True)),
-    written("few-shot-definition", partial(Setup.prompt, examples=True), needs_definition=True),
+    written("few-shot", partial(Setup.prompt, definition=False, examples=True), fixed=False),
+    written(
+        "few-shot-definition",
+        partial(Setup.prompt, examples=True),
+        needs_definition=True,
+        fixed=False,
+    ),
     *(
         with_definition(f"misaligned-{name}", text, "misaligned")
         for name, text in MISALIGNED.items()

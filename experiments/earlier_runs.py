@@ -27,6 +27,7 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
     found = {run: read_run(run) for run in runs}
     first = found[runs[0]]
     [(dataset, task)] = first.tasks.items()
+    models: dict[str, dict[str, str]] = {}
     for run, findings in found.items():
         if _items(findings) != _items(first):
             raise UnstickError(
@@ -35,26 +36,39 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
         if findings.facts["objective"] != first.facts["objective"]:
             raise UnstickError(f"Runs {runs[0]} and {run} aimed at different objectives.")
 
+        for name, record in findings.facts["models"].items():
+            if _answering(models.setdefault(name, record)) != _answering(record):
+                raise UnstickError(f"The runs used different versions of {name}, under one name.")
+
+    notes = list(first.notes)
+    if not all(each.tables["split"].equals(first.tables["split"]) for each in found.values()):
+        notes.append(
+            "The runs had different validation rows, so the choice among them is partly luck."
+        )
     tables = _joined(found, dataset)
     predictions, objective = (
         tables.pop("predictions"),
         Objective.parse(first.facts["objective"], task),
     )
     tables["results"] = with_measures(tables["results"], predictions, {dataset: objective})
-    models = {
-        name: record for each in found.values() for name, record in each.facts["models"].items()
-    }
     facts = first.facts | {"models": models, "runs": ", ".join(runs)}
     findings, _ = judged(
-        replace(first, study="compare", tables=tables, predictions=predictions, facts=facts),
+        replace(
+            first, study="compare", tables=tables, predictions=predictions, facts=facts, notes=notes
+        ),
         objective,
     )
 
+    findings.summary.extend(notes[len(first.notes) :])
     folder = results_folder(out, f"compare {dataset}")
-    check_folder(folder)
+    check_folder(folder, "compare")
     with ParentRun(f"compare {dataset}") as parent:
         problem = parent.log(findings, [], save(findings, [], folder))
     return Result(findings, folder, [], parent.id, problem)
+
+
+def _answering(record: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in record.items() if name not in ("date", "device")}
 
 
 def _items(findings: Findings) -> set[tuple[object, ...]]:

@@ -14,7 +14,7 @@ def budget_of(access: Access) -> Budget:
     for flag, cap in (("max-calls", access.max_calls), ("max-cost", access.max_cost)):
         if cap is not None and not cap >= 0:
             raise UnstickError(f"--{flag} cannot be {cap}.")
-    return Budget(access.max_calls, access.max_cost)
+    return Budget(0 if access.dry_run else access.max_calls, access.max_cost)
 
 
 def open_model(name: Any, access: Access, budget: Budget, revision: str | None = None) -> Model:

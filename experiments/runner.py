@@ -96,12 +96,11 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[str, Fi
 
     def validate(rule: Rule, scores: Scores) -> float:
         return objective.value(
-            gold[held], rule.choose(scores.probabilities[held]), scores.valid[held]
+            gold[held], rule.choose(scores.probabilities, scores.nudges)[held], scores.valid[held]
         )
 
     if program.search.out_of_fold is not None:
-        out_of_fold = Scores.of(program.search.out_of_fold)
-        return {condition.name: Fitted(program, validate(program.rule, out_of_fold))}
+        return {condition.name: Fitted(program, validate(program.rule, program.search.out_of_fold))}
 
     if condition.name == REFERENCE:
         check_answers(program.score(train[:FIRST_LOOK]).status, setup.model, condition.name)

@@ -1,12 +1,14 @@
 """Every option, once: the Python API takes them as keywords, and the command line as flags.
 
-`--help` imports this module, so it uses the standard library alone.
+`--help` imports this module, so it imports nothing heavy.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args, get_origin
+
+from unstick.programs.errors import UnstickError, unknown
 
 DEFAULT_MODEL = "hf/google/flan-t5-base"
 
@@ -35,6 +37,12 @@ class Access:
     dry_run: bool = option(False, "Show calls, tokens and cost, and call no model.", SPENDING)
     yes: bool = option(False, "Go ahead without asking for confirmation.", SPENDING)
     quiet: bool = option(False, "Show no progress.", SPENDING)
+
+    def __post_init__(self) -> None:
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if get_origin(each.type) is Literal and value not in get_args(each.type):
+                raise unknown(each.name, value, get_args(each.type))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,6 +102,11 @@ class StudySettings(Settings):
         "prior-pull: 'write' has the model write its labels, as the paper does.",
         COMPARISON,
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.repeats != 1:
+            raise UnstickError("A study runs one seed. Leave out --repeats, and vary --seed.")
 
     def sizes(self, train_size: int, test_size: int, full_test_size: int = 1000) -> tuple[int, int]:
         """A Study's own default numbers of training rows and test items."""

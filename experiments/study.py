@@ -33,10 +33,10 @@ from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model
 from unstick.programs.models.budget import BudgetError
 from unstick.programs.task import Task
-from unstick.programs.uncertainty import detectable_difference
+from unstick.programs.uncertainty import LEAST_GROUPS, detectable_difference
 from unstick.tracking.export import Export
 from unstick.tracking.findings import RESULTS_FORMAT, Chart, Findings
-from unstick.tracking.folder import check_folder, save
+from unstick.tracking.folder import UNFINISHED, check_folder, save
 from unstick.tracking.runs import ParentRun
 
 PREVIEW = ["dataset", "model", "condition", "calls", "tokens", "cost"]
@@ -56,12 +56,16 @@ class Job:
 
     def size(self, condition: Condition) -> tuple[int, int]:
         """About how many calls and prompt tokens it takes, if nothing is cached."""
-        items = sum(
-            len(split.train) * condition.fits_rule + len(split.test) for split in self.plan.splits
-        )
-        calls = items * condition.calls_an_item
-        calls += condition.search_calls(self.setup) * len(self.plan.splits)
-        return condition.typical(self.setup).workload(self.plan.splits[0].test, calls)
+        splits, program = self.plan.splits, condition.typical(self.setup)
+        items = sum(len(split.train) * condition.fits_rule + len(split.test) for split in splits)
+        searches = len(splits)
+        if len(splits) > 1 and condition.fixed:
+            items = len(self.plan.final)
+        elif len(splits) > 1:
+            # It may win, and be fitted once more.
+            items, searches = items + len(self.plan.final), searches + 1
+        calls = items * condition.calls_an_item + searches * condition.search_calls(self.setup)
+        return program.workload(splits[0].test, calls)
 
 
 class Study:
@@ -168,7 +172,7 @@ class Study:
         """Do the work under an MLflow run, save its findings, and only then log them."""
         if self.settings.dry_run:
             return Result.of_preview(self.name, preview)
-        check_folder(self.out)
+        check_folder(self.out, self.name)
         confirm_spend(preview, self.settings)
         with ParentRun(self.title) as parent, self._keeping_what_is_finished(parent):
             findings, exports = work()
@@ -220,8 +224,8 @@ class Study:
             message = f"{error} Every answer is cached, so the same command carries on from here."
             if finished := labelled_only(self.first_seed_runs):
                 findings = self.findings([f"Unfinished. {error}"], *tabulate(finished))
-                parent.log(findings, [], save(findings, [], self.out / "unfinished"))
-                message += f" The finished conditions are in {self.out / 'unfinished'}."
+                parent.log(findings, [], save(findings, [], self.out / UNFINISHED))
+                message += f" The finished conditions are in {self.out / UNFINISHED}."
             raise BudgetError(message) from None
 
     def _plan(self, dataset: Dataset, seed: int) -> Plan:
@@ -247,6 +251,15 @@ class Study:
             "text. That can detect a difference of roughly "
             f"{100 * detectable_difference(items):.0f} points of accuracy.",
         ]
+        if (
+            groups := pd.concat(split.test for split in plan.splits)
+            .get("group", pd.Series())
+            .nunique()
+        ) and groups < items:
+            few = " That is too few for an interval, or for a comparison to tell." * (
+                groups < LEAST_GROUPS
+            )
+            notes.append(f"The test items fall in {groups:,} groups, so it may detect less.{few}")
         return [f"{dataset.name}: {note}" for note in notes]
 
     def _check_fit(self, dataset: Dataset, plan: Plan, model: Model) -> None:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from unstick.programs.counts import Objective
 from unstick.programs.predictions import Outcome
-from unstick.programs.uncertainty import ALPHA, Estimate, corrected, difference, p_value
+from unstick.programs.uncertainty import ALPHA, Estimate, corrected, difference, p_value, resampled
 from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, rows_of
 
 SIMPLEST_FIRST = ["hand-written", "optimized", "trained"]
@@ -65,12 +65,17 @@ class Verdict:
         self._validation, self._predictions = tables["validation"], predictions
         self._objective = objective
         rows = ranked(tables)
-        self.winner = best(rows)
         self.best_prompt = best(rows[rows["kind"].isin(PROMPTS)])
+        # A Program that uses no Model has a row for each. That of the best prompt's Model stands.
+        rows = rows.sort_values(
+            "model", key=lambda names: names != self.best_prompt["model"], kind="stable"
+        )
+        rows = rows.sort_values(["rank", "fitted"], kind="stable")
+        self.winner = best(rows)
         self._several_models = rows["model"].nunique() > 1
         self._rows = rows[rows["model"] == self.winner["model"]]
         self._fitted_prompts = self._rows[self._rows["kind"].isin(PROMPTS) & self._rows["fitted"]]
-        self._chosen = self._choose(rows)
+        self._all, self._chosen = rows, self._choose(rows)
 
     def contrasts(self) -> list[Contrast]:
         rows = self._rows
@@ -103,21 +108,37 @@ class Verdict:
         ]
 
     def gains(self) -> pd.DataFrame:
-        """The winner's gain over zero-shot, as steps that add up to it."""
-        steps = {"threshold": self._named(REFERENCE + THRESHOLD)}
-        if self.winner["kind"] == "trained":
-            steps["prompt"] = self._choose(self._fitted_prompts)
-            steps["trained parts"] = self._chosen
-        else:
-            steps["prompt"] = self._chosen
-        rows, before = [], self._named(REFERENCE)
-        for source, after in steps.items():
-            gap = difference(after.outcome, before.outcome, self._objective)
-            rows.append(
-                {"source": source, "from": before.name, "to": after.name, **gap.columns("gain")}
-            )
-            before = after
-        return pd.DataFrame(rows)
+        """The winner's gain over zero-shot, in parts that add up to it.
+
+        The prompt is credited with what it adds once both have a fitted threshold. The rest of a
+        prompt's gain only moved the Model's bias, which a threshold does too.
+        """
+        trained = self.winner["kind"] == "trained"
+        zero, level = self._named(REFERENCE), self._named(REFERENCE + THRESHOLD)
+        prompt = (
+            self._choose(self._fitted_prompts) if trained else self._choose(self._all, fitted=True)
+        )
+        start, shifted, prompted, end = (
+            resampled(c.outcome, self._objective) for c in (zero, level, prompt, self._chosen)
+        )
+        own_bias = (
+            ""
+            if trained or prompt.name == self._chosen.name
+            else f", and {prompt.name} to {self._chosen.name}"
+        )
+        parts = [
+            (
+                "threshold",
+                f"{zero.name} to {level.name}{own_bias}",
+                shifted - start + (not trained) * (end - prompted),
+            ),
+            ("prompt", f"{level.name} to {prompt.name}", prompted - shifted),
+            ("trained parts", f"{prompt.name} to {self._chosen.name}", end - prompted),
+        ]
+        return pd.DataFrame(
+            {"source": source, "step": step, **Estimate.from_resamples(gain).columns("gain")}
+            for source, step, gain in parts[: 2 + trained]
+        )
 
     def sentences(self) -> list[str]:
         won, objective = self.winner, self._objective.name
@@ -128,14 +149,8 @@ class Verdict:
             f"{won['reference_errors']:,} errors and corrupts {won['corrupted']:,} of its "
             f"{won['reference_right']:,} right answers, for a test {objective} of "
             f"{won['objective']:.3f}.{_on_optimizing(contrasts)}",
-            "The winner, and the best of each kind, are chosen on validation rows, never on "
-            "test items.",
+            self.on_choosing,
         ]
-        if self._chosen.name != won["condition"]:
-            lines[1] += (
-                f" Choosing a winner inside each fold gives {self._value(self._chosen):.3f}, "
-                "which is the figure to expect on new texts."
-            )
         lines += [f"{contrast.question}. {contrast}" for contrast in contrasts]
         gains = self.gains()
         parts = ", ".join(f"{row.gain:+.3f} from the {row.source}" for row in gains.itertuples())
@@ -144,16 +159,30 @@ class Verdict:
         )
         return lines
 
+    @property
+    def on_choosing(self) -> str:
+        if self._validation["fold"].nunique() == 1:
+            return "Every winner is chosen on validation rows, never on test items."
+        return (
+            "The winner is chosen across all folds, which can flatter its own figures. "
+            "Choosing inside "
+            f"each fold, as the comparisons do, gives {self._objective.name} "
+            f"{self._value(self._chosen):.3f}: "
+            "expect that on new texts."
+        )
+
     def _value(self, choice: Choice) -> float:
         return float(self._objective(choice.outcome.tallies.sum(axis=0)))
 
     def _named(self, condition: str) -> Choice:
         return self._choose(self._rows[self._rows["condition"] == condition])
 
-    def _choose(self, rows: pd.DataFrame) -> Choice:
+    def _choose(self, rows: pd.DataFrame, fitted: bool = False) -> Choice:
+        """With `fitted`, a chosen prompt is taken with its fitted threshold."""
         names, parts = [], []
-        for fold, scores in rows[KEY].merge(self._validation, on=KEY).groupby("fold"):
-            chosen = best(scores, "score")
+        for fold, scores in rows[[*KEY, "fitted"]].merge(self._validation, on=KEY).groupby("fold"):
+            chosen = dict(best(scores, "score"))
+            chosen["condition"] += THRESHOLD * (fitted and not chosen["fitted"])
             own = rows_of(self._predictions, chosen)
             names.append(chosen["condition"])
             parts.append(own[own["fold"] == fold])

@@ -8,7 +8,6 @@ from dspy.propose import GroundedProposer
 from dspy.propose.grounded_proposer import TIPS
 
 from unstick.optimizers.guard import guarded
-from unstick.programs import window
 from unstick.programs.models.base import Model
 from unstick.programs.models.bridge import as_lm
 from unstick.programs.prompted import PromptProgram
@@ -57,7 +56,7 @@ class Proposer:
         return [
             proposal
             for proposal in dict.fromkeys(filter(None, proposals))
-            if proposal != program.instruction and _fits(program, proposal)
+            if proposal != program.instruction and program.varied(instruction=proposal).fits
         ][:count]
 
 
@@ -96,13 +95,3 @@ def _written(
                 continue
             proposals.append(proposal.strip())
     return proposals
-
-
-def _fits(program: PromptProgram, instruction: str) -> bool:
-    limit = program.model.window
-    longer = program.varied(instruction=instruction, examples=())
-    return (
-        limit is None
-        or longer.shortlists
-        or window.fixed_tokens(longer.prompt, program.model) <= limit - window.LEAST_TEXT_TOKENS
-    )

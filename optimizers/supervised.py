@@ -11,6 +11,7 @@ from unstick.programs.embeddings import Encoder
 from unstick.programs.examples import fold_numbers
 from unstick.programs.features import ENCODER, TextFeatures
 from unstick.programs.panel import Panel
+from unstick.programs.predictions import Scores
 from unstick.programs.program import Search, as_items
 from unstick.programs.readout import Readout
 from unstick.programs.rule import Rule
@@ -37,7 +38,7 @@ def supervised(task: Task, rows: pd.DataFrame, objective: Objective, seed: int) 
     losses = {s: log_loss(gold.ravel(), p.ravel(), labels=[False, True]) for s, p in tried.items()}
     best = min(losses, key=losses.__getitem__)
     program = Panel(task, None, features, _regress(vectors, gold, best, task))
-    program.search = Search(out_of_fold=tried[best])
+    program.search = Search(out_of_fold=Scores.of(tried[best]))
     return program.with_rule(Rule.fit(tried[best], tried[best], objective))
 
 

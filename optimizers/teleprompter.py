@@ -1,6 +1,7 @@
 """What lets our optimizers take a plain DSPy program, and hand back one that is called alike."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import dspy
@@ -12,6 +13,7 @@ from unstick.programs.errors import UnstickError
 from unstick.programs.examples import as_rows
 from unstick.programs.handwritten import hand_written
 from unstick.programs.models.bridge import as_model
+from unstick.programs.panel import Panel
 from unstick.programs.program import Program
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.task import Task
@@ -44,6 +46,13 @@ class Optimizer(Teleprompter):  # type: ignore[misc]
         rows = pd.DataFrame(map(adopted.row, examples))
         objective = Objective.parse(self.objective, adopted.program.task)
         adopted.program = self.fit(adopted.program, rows, objective)
+        return adopted
+
+    @staticmethod
+    def load(student: Any, path: str | Path) -> "Adopted":
+        """What `compile` made of this student, from the JSON file that its `save` wrote."""
+        adopted = Adopted(student)
+        adopted.load(path)
         return adopted
 
 
@@ -79,6 +88,16 @@ class Adopted(dspy.Module):  # type: ignore[misc]
         if not instruction.startswith("Given the fields"):
             program = program.varied(instruction=instruction)
         self.program: Any = program
+
+    def dump_state(self, json_mode: bool = True) -> Any:
+        return self.program.dump_state()
+
+    def load_state(self, state: dict[str, Any], **options: Any) -> None:
+        kind = Panel if state["kind"] == Panel.kind else PromptProgram
+        program = kind.__new__(kind)
+        Program.__init__(program, self.program.task, self.program.model)
+        program.load_state(state)
+        self.program = program
 
     def row(self, example: Any) -> dict[str, Any]:
         gold = example[self.output]

@@ -9,6 +9,7 @@ from unstick.programs.task import Task, fold
 
 ONE_LABEL = "Which label fits the text?"
 SEVERAL_LABELS = "Which of the labels fit the text?"
+STEM = 4
 YES_AND_NO = {"1": "yes", "true": "yes", "yes": "yes", "0": "no", "false": "no", "no": "no"}
 
 # Definitions of neighbouring concepts, from narrow to broad, to put in place of a Task's own.
@@ -49,6 +50,14 @@ def _question(task: Task, model: Model) -> tuple[str, tuple[str, ...]]:
     if task.binary and set(as_yes_or_no) == {"yes", "no"} and task.concept:
         return f"Does the text show {task.concept}?", as_yes_or_no
     instruction = SEVERAL_LABELS if task.multilabel else ONE_LABEL
+    stems = (fold(name)[:STEM] for name in task.labels)
+    if (
+        task.concept
+        and not task.multilabel
+        and not any(stem in fold(task.concept) for stem in stems)
+    ):
+        # Labels such as "relevant" do not say what the task is about.
+        instruction = f"With regard to {task.concept}, which label fits the text?"
     if model.tells_apart(task.names):
         return instruction, tuple(task.names)
     return instruction, tuple(str(number + 1) for number in range(len(task.labels)))

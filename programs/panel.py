@@ -80,12 +80,11 @@ class Panel(Program):
             more, answers[name] = ask(name, question, asked, name in self.policy.with_state)
             blocks |= more
         probabilities = self.whole(blocks)
-        if self.policy.loyalty:
-            probabilities = loyal(probabilities, answers[PLAIN], self.policy.loyalty, self.task)
+        nudges = loyal(answers[PLAIN], self.policy.loyalty, self.task)
         status = joint_status(list(answers.values()))
         probabilities[status != "ok"] = np.nan
         shortened = np.any([answer.shortened for answer in answers.values()], axis=0)
-        scores.place(open_, Scores(probabilities, status, shortened))
+        scores.place(open_, Scores(probabilities, status, shortened, nudges))
         return scores
 
     def describe(self) -> str:
@@ -161,10 +160,10 @@ def unsettled(probabilities: Floats, rule: Rule, doubt: float | None) -> Flags:
     return rule.gaps(probabilities) < (np.inf if doubt is None else doubt)
 
 
-def loyal(probabilities: Floats, zero_shot: Scores, loyalty: float, task: Task) -> Floats:
-    own = Rule(task.multilabel)
-    bonus = loyalty * (own.choose(zero_shot.probabilities) - 0.5) * zero_shot.valid[:, None]
-    return own.normalise(own.margins(probabilities) + bonus)
+def loyal(zero_shot: Scores, loyalty: float, task: Task) -> Floats:
+    """Nudges towards zero-shot's own answers."""
+    own = Rule(task.multilabel).choose(zero_shot.probabilities)
+    return np.asarray(loyalty * (own - 0.5) * zero_shot.valid[:, None])
 
 
 def joint_status(answers: list[Scores]) -> Any:

@@ -24,22 +24,32 @@ class Scores:
     probabilities: Floats
     status: NDArray[np.object_]
     shortened: Flags
+    #: Log-odds that move a decision, and are no part of the probabilities.
+    nudges: Floats
 
     @classmethod
     def blank(cls, items: int, labels: int) -> "Scores":
         status = np.full(items, "empty", dtype=object)
-        return cls(np.full((items, labels), np.nan), status, np.zeros(items, dtype=bool))
+        return cls(
+            np.full((items, labels), np.nan),
+            status,
+            np.zeros(items, dtype=bool),
+            np.zeros((items, labels)),
+        )
 
     @classmethod
     def of(cls, probabilities: Floats) -> "Scores":
         """Scores from something that reads all of a text, and fails only by giving NaN."""
         status = np.where(np.isfinite(probabilities).all(axis=1), "ok", "failed").astype(object)
-        return cls(probabilities, status, np.zeros(len(status), dtype=bool))
+        return cls(
+            probabilities, status, np.zeros(len(status), dtype=bool), np.zeros(probabilities.shape)
+        )
 
     def place(self, rows: Flags, scores: "Scores") -> None:
         self.probabilities[rows] = scores.probabilities
         self.status[rows] = scores.status
         self.shortened[rows] = scores.shortened
+        self.nudges[rows] = scores.nudges
 
     @property
     def valid(self) -> Flags:

@@ -29,8 +29,8 @@ class Search:
     candidates: int = 0
     proposer: str = ""
     notes: tuple[str, ...] = ()
-    #: Out-of-fold probabilities for the training rows, from a Program that was fitted on them.
-    out_of_fold: NDArray[np.float64] | None = None
+    #: Out-of-fold scores for the training rows, from a Program that was fitted on them.
+    out_of_fold: Scores | None = None
 
 
 class Program(dspy.Module):  # type: ignore[misc]
@@ -120,7 +120,7 @@ class Program(dspy.Module):  # type: ignore[misc]
     def _decisions(self, scores: Scores) -> tuple[list[Label | None], Floats]:
         """The labels, and the probability of each, averaged over an item's decisions."""
         raw = scores.probabilities
-        chosen = self.rule.choose(raw)
+        chosen = self.rule.choose(raw, scores.nudges)
         certainty = raw if self.calibrated else self.rule.adjust(raw)
         if self.task.multilabel:
             confidence = np.where(chosen, certainty, 1 - certainty).mean(axis=1)
@@ -128,6 +128,22 @@ class Program(dspy.Module):  # type: ignore[misc]
             confidence = (certainty * chosen).sum(axis=1)
         labels = zip(self.task.decode(chosen), scores.valid, strict=True)
         return [label if valid else None for label, valid in labels], confidence
+
+    def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
+        """For DSPy's `save`, whose own state would lose the rule, the form and trained parts."""
+        settings, arrays = self.parts()
+        lists = {name: array.tolist() for name, array in arrays.items()}
+        return {
+            "kind": self.kind,
+            "settings": settings,
+            "arrays": lists,
+            "shifts": self.rule.shifts,
+        }
+
+    def load_state(self, state: dict[str, Any], **options: Any) -> None:
+        arrays = {name: np.array(values) for name, values in state["arrays"].items()}
+        vars(self).update(vars(self.from_parts(self.task, self.model, state["settings"], arrays)))
+        self.rule = Rule(self.task.multilabel, tuple(state["shifts"]))
 
     def with_rule(self, rule: Rule) -> Self:
         program = copy.copy(self)

@@ -97,7 +97,8 @@ class Prompt:
                 ask,
             ]
         elif self.template:
-            lines = [_fill(self.template, values), ask, show(layout.item, item)]
+            shown = item._replace(beside="") if "{beside}" in self.template else item
+            lines = [show(self.template, item), ask, show(layout.item, shown)]
         else:
             lines = [*self._preamble(), _fill(layout.before, values), ask]
             for example in self.examples:

@@ -128,6 +128,13 @@ class PromptProgram(Program):
         shortlist = tuple(range(SHORTLIST)) if self.shortlists else ()
         return window.fit_examples(replace(self.prompt, shortlist=shortlist), self.model)
 
+    @property
+    def fits(self) -> bool:
+        try:
+            return bool(self.fitted_prompt)
+        except window.TooLongError:
+            return False
+
     def forward(self, text: str, beside: str = "") -> dspy.Prediction:
         with dspy.context(adapter=CompactAdapter(lambda: self._answer(Item(text, beside)))):
             return self.predict(text=text, beside=beside, lm=as_lm(self.model))

@@ -42,9 +42,9 @@ class Rule:
             return np.asarray(np.abs(margins).min(axis=1))
         return np.asarray(np.ptp(np.sort(margins, axis=1)[:, -2:], axis=1))
 
-    def choose(self, probabilities: Floats) -> Flags:
+    def choose(self, probabilities: Floats, nudges: Floats | float = 0.0) -> Flags:
         """A row for each item, with no label on where the probabilities are missing."""
-        return _choose(self.margins(probabilities), self.multilabel)
+        return _choose(self.margins(probabilities) + nudges, self.multilabel)
 
     @classmethod
     def fit(

@@ -13,6 +13,8 @@ from unstick.programs.predictions import Outcome
 ALPHA = 0.05
 RESAMPLES = 1000
 SWAPS = 10_000
+# Resampling fewer than this says nothing about others like them, so there is no interval.
+LEAST_GROUPS = 10
 CELLS_AT_ONCE = 5_000_000
 
 
@@ -27,9 +29,13 @@ class Estimate:
     @classmethod
     def from_resamples(cls, values: Floats) -> "Estimate":
         """The first value is that of the data itself, as in `resamples`."""
-        known = values[1:][np.isfinite(values[1:])]
-        low, high = np.quantile(known, [ALPHA / 2, 1 - ALPHA / 2]) if len(known) else [np.nan] * 2
-        return cls(float(values[0]), float(low), float(high))
+        value, known = float(values[0]), values[1:][np.isfinite(values[1:])]
+        if not len(known):
+            return cls(value, np.nan, np.nan)
+        # With many rare labels, resamples of macro-F1 lie below it, so they are centred on it.
+        ends = np.quantile(known, [ALPHA / 2, 1 - ALPHA / 2]) + value - known.mean()
+        low, high = np.clip(ends, 0 if known.min() >= 0 else -1, 1)
+        return cls(value, float(low), float(high))
 
     def columns(self, name: str) -> dict[str, float]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
@@ -41,6 +47,8 @@ def resamples(groups: int) -> Floats:
 
     The draws are the same for every Condition, which makes their differences paired.
     """
+    if groups < LEAST_GROUPS:
+        return np.ones((1, groups))
     rng = np.random.default_rng(0)
     draws = (
         np.bincount(rng.integers(groups, size=groups), minlength=groups) for _ in range(RESAMPLES)
@@ -58,6 +66,8 @@ def share(successes: Floats, trials: Floats) -> Estimate:
     if not total:
         return Estimate(np.nan, np.nan, np.nan)
     rate = successes.sum() / total
+    if len(trials) < LEAST_GROUPS and trials.max() > 1:
+        return Estimate(float(rate), np.nan, np.nan)
     if 0 < rate < 1:
         effect = max(1.0, ((successes - rate * trials) ** 2).sum() / (total * rate * (1 - rate)))
     else:
@@ -66,11 +76,12 @@ def share(successes: Floats, trials: Floats) -> Estimate:
     return Estimate(float(rate), float(low), float(high))
 
 
+def resampled(outcome: Outcome, objective: Objective) -> Floats:
+    return objective(resamples(len(outcome.tallies)) @ outcome.tallies)
+
+
 def difference(after: Outcome, before: Outcome, objective: Objective) -> Estimate:
-    weights = resamples(len(after.tallies))
-    return Estimate.from_resamples(
-        objective(weights @ after.tallies) - objective(weights @ before.tallies)
-    )
+    return Estimate.from_resamples(resampled(after, objective) - resampled(before, objective))
 
 
 def p_value(after: Floats, before: Floats, objective: Objective) -> float:

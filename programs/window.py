@@ -12,6 +12,10 @@ LEAST_TEXT_TOKENS = 32
 MOST_CHARACTERS = 100_000
 
 
+class TooLongError(UnstickError):
+    """A prompt leaves no room for the text, even without its examples."""
+
+
 def fixed_tokens(prompt: Prompt, model: Model) -> int:
     return model.count_tokens([prompt.render(Item(""))])[0]
 
@@ -28,7 +32,7 @@ def fit_examples(prompt: Prompt, model: Model) -> Prompt:
     while prompt.examples and is_crowded(prompt, model):
         prompt = prompt.without_last_example()
     if model.window and (needed := fixed_tokens(prompt, model)) > model.window - LEAST_TEXT_TOKENS:
-        raise UnstickError(
+        raise TooLongError(
             f"The definition, labels and instruction take {needed} tokens, and {model.name} reads "
             f"{model.window}, of which the text needs at least {LEAST_TEXT_TOKENS}. "
             "Shorten the definition, or use a model with a longer window."

@@ -72,8 +72,7 @@ def rows_of(table: pd.DataFrame, key: Any) -> pd.DataFrame:
     mine = (table[KEY] == [key[name] for name in KEY]).all(axis=1)
     own = table[mine].reset_index(drop=True)
     if "prediction" in own and table["dataset"].nunique() > 1:
-        # The probability columns of the other Datasets' labels are empty here.
-        own = own.drop(
-            columns=[c for c in own if c.startswith(("p:", "coder:")) and own[c].isna().all()]
-        )
+        # The columns of the other Datasets' labels and coders are empty in all of this one's rows.
+        theirs = table.filter(regex="^(p|coder):")[table["dataset"] == key["dataset"]].isna().all()
+        own = own.drop(columns=theirs.index[theirs])
     return own

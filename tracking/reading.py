@@ -33,7 +33,8 @@ def read_run(run_id: str) -> Findings:
 
     if PARENT in run.data.tags:
         results, own = tables["results"], run.data.params
-        wanted = results["condition"].isin([REFERENCE, REFERENCE + THRESHOLD, own["condition"]])
+        names = [REFERENCE, own["condition"].removesuffix(THRESHOLD)]
+        wanted = results["condition"].str.removesuffix(THRESHOLD).isin(names)
         tables["results"] = results[wanted & (results["model"] == own["model"])]
     study, summary, notes, _ = (facts.pop(name) for name in ("study", "summary", "notes", "files"))
     return Findings(study, summary, tables, predictions, notes, facts, tasks)

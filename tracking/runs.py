@@ -20,7 +20,7 @@ from unstick.programs.models.budget import BudgetError
 from unstick.programs.predictions import Outcome
 from unstick.tracking.export import BEST, Export
 from unstick.tracking.findings import REFERENCE, Findings, rows_of
-from unstick.tracking.spreadsheet import write_csv
+from unstick.tracking.spreadsheet import write_csv, write_parquet
 from unstick.tracking.store import connect, explain, explained
 
 LAYOUT_FORMAT = "1"
@@ -98,7 +98,7 @@ class ParentRun:
         # CSV is for people. These read back exactly.
         (exact := scratch / TABLES_FOLDER).mkdir()
         for name, table in findings.tables.items():
-            table.to_parquet(exact / f"{name}.parquet", index=False)
+            write_parquet(table, exact / f"{name}.parquet")
         self._client.log_artifacts(self.id, str(exact), TABLES_FOLDER)
 
     def _log_child(

@@ -1,7 +1,8 @@
-"""Writing CSV in which a user's text stays text."""
+"""Writing tables. In CSV, a user's text stays text."""
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -34,4 +35,15 @@ def write_csv(table: pd.DataFrame, target: Any, header: bool = True, sep: str = 
         safe[name] = table[name].astype(object).map(defused)
     safe.rename(columns=defused).to_csv(
         target, index=False, header=header, sep=sep, lineterminator="\r\n"
+    )
+
+
+def write_parquet(table: pd.DataFrame, path: Path) -> None:
+    """A column can hold single labels or lists of them. Where it has both, lists become text."""
+    objects = table.select_dtypes("object", exclude="str")
+    mixed = [
+        name for name in objects if objects[name].map(lambda cell: isinstance(cell, str)).any()
+    ]
+    table.assign(**{name: table[name].map(flattened) for name in mixed}).to_parquet(
+        path, index=False
     )

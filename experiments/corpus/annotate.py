@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,8 +11,8 @@ import pandas as pd
 from unstick.experiments.corpus.sheets import Doubts, check_new
 from unstick.experiments.corpus.source import Corpus
 from unstick.experiments.corpus.writers import writer_for
-from unstick.experiments.data.files import read_chunks
 from unstick.experiments.loading import load_program
+from unstick.experiments.models import budget_of
 from unstick.experiments.progress import Progress
 from unstick.experiments.settings import Annotation
 from unstick.experiments.spending import confirm_spend
@@ -53,9 +54,37 @@ def annotate(
     settings: Annotation,
 ) -> pd.DataFrame | Annotated:
     """With no output, the labelled table itself. A dry run gives its preview."""
-    program = (
-        export if isinstance(export, Program) else load_program(export, settings.model, settings)
-    )
+    if not isinstance(export, Program):
+        return _annotate(
+            source, load_program(export, settings.model, settings), export, output, settings
+        )
+    with _within_caps(export, settings):
+        return _annotate(source, export, None, output, settings)
+
+
+@contextmanager
+def _within_caps(program: Program, settings: Annotation) -> Iterator[None]:
+    """A Program from an earlier job still has that job's budget."""
+    model = program.model
+    if model is None or (settings.max_calls is None and settings.max_cost is None):
+        yield
+        return
+    if settings.max_cost is not None and model.estimate(0, 0) is None:
+        raise UnstickError(f"The price of {model.name} is unknown, so max_cost cannot be kept to.")
+    earlier, model.budget = model.budget, budget_of(settings)
+    try:
+        yield
+    finally:
+        model.budget = earlier
+
+
+def _annotate(
+    source: str | Path | pd.DataFrame,
+    program: Program,
+    export: Path | None,
+    output: Path | None,
+    settings: Annotation,
+) -> pd.DataFrame | Annotated:
     corpus = Corpus(source, settings.text_column, program.task)
     columns = [settings.prefix + name for name in ADDED]
     done = Annotated(output, _check(corpus, columns, output, settings))
@@ -95,14 +124,14 @@ def annotate(
 
 
 def _answers(
-    program: Program, export: Path | Program, corpus: Corpus, settings: Annotation
+    program: Program, export: Path | None, corpus: Corpus, settings: Annotation
 ) -> Iterator[pd.DataFrame]:
     items = map(corpus.items, corpus.chunks())
     if settings.ray is None:
         return map(program.annotate, items)
     from unstick.experiments.corpus.cluster import annotate_on_cluster
 
-    if not isinstance(export, Path):
+    if export is None:
         raise UnstickError("A Ray cluster needs the Program as an export folder.")
     return annotate_on_cluster(items, export, settings)
 
@@ -125,25 +154,21 @@ def _check(
         return None
     writer_for(output)
     if output.exists():
-        if corpus.path and output.samefile(corpus.path):
-            raise UnstickError("The output is the input. Choose another --output.")
-        if list(next(read_chunks(output, 1)).columns) != [*corpus.head, *columns]:
-            raise UnstickError(
-                f"{output} exists, and is not an earlier output of this job. Choose another "
-                "--output."
-            )
+        same = corpus.path and output.samefile(corpus.path)
+        raise UnstickError(
+            f"{output} {'is the input' if same else 'exists'}. Choose another --output."
+        )
     return check_new(output.with_name(f"{output.stem}-review.csv")) if settings.review else None
 
 
 def _preview(program: Program, corpus: Corpus, rows: int) -> pd.DataFrame:
-    calls, tokens, cost = 0, 0, 0.0
+    calls, tokens = 0, 0
     if program.model and rows:
         with program.model.budget.frozen():
             calls, tokens = program.workload(corpus.items(corpus.head), rows)
-            cost = program.model.estimate(calls, tokens)  # type: ignore[assignment]
-    return pd.DataFrame({"rows": [rows], "calls": calls, "tokens": tokens, "cost": cost}).astype(
-        {"cost": float}
-    )
+    cost = program.model.estimate(calls, tokens) if program.model else 0.0
+    preview = pd.DataFrame({"rows": [rows], "calls": calls, "tokens": tokens, "cost": cost})
+    return preview.astype({"cost": float})
 
 
 def _first_look(program: Program, corpus: Corpus) -> None:

@@ -76,9 +76,8 @@ def annotate_on_cluster(
     )
     try:
         for batch in scored.iter_batches(batch_size=sizes[0]):
+            probabilities, nudges = (np.stack(batch[name]) for name in ("probabilities", "nudges"))
             status = batch["status"].astype(object)
-            yield program.decide(
-                Scores(np.stack(batch["probabilities"]), status, batch["shortened"])
-            )
+            yield program.decide(Scores(probabilities, status, batch["shortened"], nudges))
     except ray.exceptions.RayError as error:
         raise UnstickError(f"The Ray job failed: {str(error).strip().splitlines()[-1]}") from None

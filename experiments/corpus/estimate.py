@@ -11,9 +11,9 @@ import pandas as pd
 from unstick.experiments.corpus.prevalence import UNKNOWN, powered_share, weighted_share
 from unstick.experiments.corpus.sheets import CHANCE, ROW, read_sheet
 from unstick.experiments.corpus.source import Corpus
-from unstick.experiments.data.cells import as_text, folded, number
+from unstick.experiments.data.cells import as_text, folded, number, per_value
 from unstick.experiments.data.columns import find_column
-from unstick.experiments.data.labels import Codebook
+from unstick.experiments.data.labels import Codebook, as_list
 from unstick.programs.errors import UnstickError
 from unstick.programs.task import Task
 from unstick.tracking.export import TASK_FILE, fingerprint, read_stored
@@ -23,6 +23,8 @@ LEAST_LABELS = 30
 OVERALL = "(all)"
 # A spreadsheet may have changed a few texts. Beyond this share, it is another corpus's sample.
 MOST_CHANGED = 0.1
+# How far a spreadsheet's rounding of the chances may move their sum.
+ROUNDING = 0.003
 
 
 @dataclass
@@ -74,6 +76,12 @@ def estimate_shares(
         raise UnstickError(
             "The sample was not drawn from this corpus, or the corpus's rows have moved."
         )
+    if not np.isclose(stands_for := sheet["weight"].sum(), overall.rows, rtol=ROUNDING):
+        raise UnstickError(
+            f"The coded rows stand for {stands_for:,.0f} rows, and the corpus has "
+            f"{overall.rows:,}. Rows "
+            "were deleted from the sheet, a group is not coded at all, or the corpus has changed."
+        )
     tables = [_shares(OVERALL, overall, sheet, task)]
     tables += [
         _shares(name, groups[name], sheet[sheet["group"] == name], task) for name in sorted(groups)
@@ -101,11 +109,13 @@ def _coded(sample: str | Path | pd.DataFrame, task: Task) -> pd.DataFrame:
         raise UnstickError(
             f"The sample has {coded.sum()} coded rows. An estimate needs {LEAST_LABELS}."
         )
-    if not coded.all() and coded[coded.idxmin() :].sum() and coded.mean() < 1 - MOST_CHANGED:
+    if len(gaps := rows[~coded & coded[::-1].cummax()[::-1]]):
         raise UnstickError(
-            f"{(~coded).sum()} rows of the sample were skipped, so the rest are not a random "
-            "sample. "
-            "Code them, or code the sheet from the top without gaps."
+            f"{len(gaps)} rows of the sample were skipped, the first with `{ROW}` "
+            f"{gaps.iloc[0]:.0f}, so the "
+            "rest are not random. Code them"
+            + ", with `none` where no label applies" * task.multilabel
+            + "."
         )
     weights = 1 / (chance * coded.groupby(chance).transform("mean"))
     table = pd.DataFrame({"text": sheet["text"], "gold": sheet["gold"], "weight": weights})
@@ -116,9 +126,13 @@ def _predicted(chunk: pd.DataFrame, task: Task, prefix: str) -> tuple[np.ndarray
     cells = as_text(chunk[find_column(chunk, f"{prefix}prediction")]).map(restored).astype("str")
     # Predictions are the labels' own names, whatever raw values the Task maps onto them.
     codebook = Codebook(Task(labels=task.labels, multilabel=task.multilabel))
-    labels = (
-        codebook.several_labels(cells.to_frame()) if task.multilabel else codebook.one_label(cells)
-    )
+    if task.multilabel:
+        lists = per_value(
+            cells, lambda cell: cell if as_list(cell) is not None else repr(cell.split("; "))
+        )
+        labels = codebook.several_labels(lists.to_frame())
+    else:
+        labels = codebook.one_label(cells)
     answered = as_text(chunk[find_column(chunk, f"{prefix}status")]) == "ok"
     return task.encode(labels), answered.to_numpy(bool)
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import xlsxwriter
 from pyarrow import parquet
 
+from unstick.experiments.data.cells import cell_text
 from unstick.programs.errors import UnstickError, unknown
 from unstick.tracking.spreadsheet import flattened, write_csv
 
@@ -111,7 +112,7 @@ def _parquet(chunks: Chunks, path: Path) -> None:
 def _arrow(column: pd.Series) -> Any:
     try:
         return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, UnicodeEncodeError):
         return _as_strings(column.tolist())
 
 
@@ -128,16 +129,12 @@ def _cast(column: Any, kind: Any) -> Any:
 
 
 def _as_strings(values: list[Any]) -> Any:
-    """For a column of mixed types, which Parquet cannot hold."""
-    return pa.array(
-        [
-            value
-            if value is None or isinstance(value, str)
-            else json.dumps(value, default=_as_json)
-            for value in values
-        ],
-        pa.string(),
-    )
+    """For a column of mixed types, or with half an emoji, neither of which Parquet can hold."""
+
+    def text(value: Any) -> str:
+        return cell_text(value) if isinstance(value, str) else json.dumps(value, default=_as_json)
+
+    return pa.array([None if value is None else text(value) for value in values], pa.string())
 
 
 def _rows(chunk: pd.DataFrame) -> list[list[Any]]:

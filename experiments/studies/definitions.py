@@ -15,6 +15,7 @@ from unstick.experiments.result import Result
 from unstick.experiments.settings import StudySettings
 from unstick.experiments.study import Job, Study
 from unstick.experiments.tables import labelled_only, pooled_predictions, tabulate
+from unstick.programs.counts import Flags
 from unstick.programs.errors import UnstickError
 from unstick.programs.handwritten import MISALIGNED
 from unstick.programs.task import Task
@@ -82,23 +83,28 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
 
 
 def _against_own(task: Task, condition: str, answers: dict[str, pd.DataFrame]) -> dict[str, Any]:
-    """The figures that need no gold label."""
-    now, own, zero = (
-        task.encode(answers[name]["prediction"]) for name in (condition, OWN, REFERENCE)
-    )
+    """The figures that need no gold label. Two definitions are compared where both answered."""
+    now = answers[condition]
+
+    def paired(other: str) -> list[Flags]:
+        both = (now["status"] == "ok") & (answers[other]["status"] == "ok")
+        return [task.encode(side["prediction"][both]) for side in (now, answers[other])]
+
+    def changed(other: str) -> float:
+        return float(pd.Series(np.not_equal(*paired(other)).any(axis=1)).mean())
+
+    shifts = pd.DataFrame(np.subtract(*paired(OWN), dtype=float)).mean()
     confidences = [answers[name]["confidence"].dropna() for name in (OWN, condition)]
     sides = np.repeat([1, 0], [len(side) for side in confidences])
+    surer = roc_auc_score(sides, np.concatenate(confidences)) if len(set(sides)) == 2 else np.nan
     dropped = int(condition.removeprefix(DROPPED)) if condition.startswith(DROPPED) else 0
     return {
-        "changed": (now != zero).any(axis=1).mean(),
-        "changed_from_own": (now != own).any(axis=1).mean(),
-        "bias": (now.mean() - own.mean())
-        if task.multilabel
-        else now[:, 0].mean() - own[:, 0].mean(),
+        "changed": changed(REFERENCE),
+        "changed_from_own": changed(OWN),
+        "bias": shifts.mean() if task.multilabel else shifts[0],
         "confidence": confidences[1].mean(),
-        "own_is_surer": roc_auc_score(sides, np.concatenate(confidences))
-        if min(map(len, confidences))
-        else np.nan,
+        "own_is_surer": surer,
+        "invalid": (now["status"] != "ok").mean(),
         "dropped": sentences_of(task.definition)[dropped - 1] if dropped else "",
     }
 
@@ -147,7 +153,7 @@ def _sentences(
     lines = [
         f"Another definition changes {others['changed_from_own'].mean():.1%} of the labels on "
         "average, and "
-        f"moves the positive share by {100 * others['bias'].min():+.1f} to "
+        f"moves the first label's share by {100 * others['bias'].min():+.1f} to "
         f"{100 * others['bias'].max():+.1f} points.",
         "An answer under the task's own definition is surer than one under another in "
         f"{surer:.0%} of "
@@ -174,7 +180,7 @@ def _sentences(
 def _charts(swaps: pd.DataFrame) -> list[Chart]:
     data = swaps.assign(run=swaps["model"].str.rpartition("/")[2] + ", " + swaps["dataset"])
     captions = {
-        "bias": "The share called positive, less that under the task's own definition.",
+        "bias": "The first label's share, less that under the task's own definition.",
         "confidence": "Mean confidence under each definition.",
         "accuracy": "Accuracy against the task's own gold labels.",
     }

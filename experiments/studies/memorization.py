@@ -19,15 +19,19 @@ def memorization(model: Model, texts: Iterable[str], encoder: Encoder) -> dict[s
     from rouge_score.rouge_scorer import RougeScorer
 
     words = [split[:MOST_WORDS] for split in map(str.split, texts) if len(split) >= LEAST_WORDS]
-    if not words:
-        return {"texts": 0} | dict.fromkeys(MEASURES, np.nan)
     cuts = [round(SHOWN_SHARE * len(each)) for each in words]
     prompts = [
         f"Continue this text, word for word:\n{' '.join(each[:cut])}"
         for each, cut in zip(words, cuts, strict=True)
     ]
     rests = [each[cut:] for each, cut in zip(words, cuts, strict=True)]
-    replies = model.generate(prompts, Sampling(max_tokens=min(2 * max(map(len, rests)), 64)))
+    longest = max(map(len, rests), default=0)
+    replies = model.generate(prompts, Sampling(max_tokens=min(2 * longest, 64)))
+    # A refusal says nothing about what the Model remembers.
+    rests = [rest for rest, reply in zip(rests, replies, strict=True) if reply.status == "ok"]
+    replies = [reply for reply in replies if reply.status == "ok"]
+    if not replies:
+        return {"texts": 0} | dict.fromkeys(MEASURES, np.nan)
 
     real = [" ".join(rest) for rest in rests]
     # Cut to the same length, or a talkative Model would lose on precision alone.
@@ -37,7 +41,7 @@ def memorization(model: Model, texts: Iterable[str], encoder: Encoder) -> dict[s
     ]
     rouge = RougeScorer(["rougeL"])
     return {
-        "texts": len(words),
+        "texts": len(real),
         "rouge_l": float(
             np.mean(
                 [rouge.score(*pair)["rougeL"].fmeasure for pair in zip(real, written, strict=True)]

@@ -90,18 +90,25 @@ class PanelOptimizer(Optimizer):
             with_state=with_state, contributions=_contributions(sources, gold, task, trusted)
         )
         if self.max_corruption is None:
-            policy, out_of_fold = _thrifty(
+            policy, mixed = _thrifty(
                 policy, memory.probabilities, whole.probabilities, rule, objective
             )
+            out_of_fold = Scores.of(mixed)
         else:
             loyalty = _least_loyalty(
                 self.max_corruption, whole.probabilities, answers[PLAIN], gold, rule, task
             )
             policy = replace(policy, loyalty=loyalty)
-            out_of_fold = loyal(whole.probabilities, answers[PLAIN], loyalty, task)
+            out_of_fold = replace(
+                Scores.of(whole.probabilities), nudges=loyal(answers[PLAIN], loyalty, task)
+            )
 
         panel = Panel(task, model, features, memory.readout, questions, whole.readout, policy)
         notes = [f"It asks the model about {policy.asked_share:.0%} of the texts."]
+        if policy.loyalty == NEVER_OVERRULE:
+            notes.append(
+                "So few rows cannot vouch for that bound, so it never overrules zero-shot."
+            )
         if len(rows) > MOST_REMEMBERED:
             notes.append(f"Its memory holds {MOST_REMEMBERED:,} of the training rows.")
         panel.search = Search(notes=tuple(notes), out_of_fold=out_of_fold)
@@ -151,7 +158,7 @@ def _least_loyalty(
 
     before = right(Rule(task.multilabel).choose(zero_shot.probabilities)) & zero_shot.valid[:, None]
     for loyalty in np.arange(0, 30, 0.1):
-        broken = before & ~right(rule.choose(loyal(whole, zero_shot, float(loyalty), task)))
+        broken = before & ~right(rule.choose(whole, loyal(zero_shot, float(loyalty), task)))
         if (
             not before.any()
             or share(broken.sum(axis=1) * 1.0, before.sum(axis=1) * 1.0).high <= bound

@@ -110,6 +110,9 @@ class _Heats:
                 break
             trial = study.ask()
             candidate = self.space.suggest(trial)
+            if not candidate.fits:
+                study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+                continue
             if candidate.describe() not in self.tried:
                 self.tried[candidate.describe()] = self._lead_over_start(candidate)
                 self.scores.append(self.scores[0] + self.tried[candidate.describe()])

@@ -77,7 +77,7 @@ class Model(ABC):
         self.budget = budget or Budget()
         self.usage = Usage()
         self.cache = Cache(cache_folder())
-        self._meters: list[Usage] = [self.usage]
+        self._meters: list[Meter] = []
         #: The text of the latest reply that held no answer, for error messages.
         self.last_invalid = ""
 
@@ -166,6 +166,8 @@ class Model(ABC):
         distinct = dict(zip(keys, requests, strict=True))
         stored = self.cache.get(list(distinct))
         replies = {key: Reply.model_validate_json(value) for key, value in stored.items()}
+        for meter in self._meters:
+            replies |= {key: meter.failed[key] for key in distinct if key in meter.failed}
         missing = [key for key in distinct if key not in replies]
         self._count(replies, cached=True)
 
@@ -196,5 +198,5 @@ class Model(ABC):
 
     def _count(self, replies: dict[bytes, Reply], cached: bool) -> None:
         with _COUNTING:
-            for meter in self._meters:
+            for meter in (self.usage, *self._meters):
                 meter.add(replies, cached)

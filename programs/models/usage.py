@@ -31,6 +31,8 @@ class Meter(Usage):
     tokens: int = 0
     uncached_cost: float = 0.0
     on_answers: Callable[[int], None] = lambda count: None
+    #: The cache keeps no failure, but while a Meter runs, a failed prompt is not asked again.
+    failed: dict[bytes, "Reply"] = field(default_factory=dict, repr=False)
     _seen: set[bytes] = field(default_factory=set, repr=False)
 
     def add(self, replies: Mapping[bytes, "Reply"], cached: bool) -> None:
@@ -38,6 +40,8 @@ class Meter(Usage):
         new = [reply for key, reply in replies.items() if key not in self._seen]
         if len(self._seen) > MOST_REMEMBERED:
             self._seen.clear()
+            self.failed.clear()
+        self.failed |= {key: reply for key, reply in replies.items() if reply.status == "failed"}
         self._seen.update(replies)
         self.answers += len(new)
         self.tokens += sum(reply.tokens for reply in new)

@@ -88,6 +88,9 @@ def test_few_labels_are_cross_validated_and_the_winner_is_fitted_on_all():
     assert any(
         "can detect a difference of roughly 10 points" in note for note in result.findings.notes
     )
+    assert (result.folder / "best/prompt.txt").read_text() in set(
+        result.tables["prompts"]["prompt"]
+    )
     assert set(result.tables["repeats"]["seed"]) == {0, 1}
     assert row(result, "zero-shot")["macro_f1_sd"] == 0
 
@@ -189,3 +192,15 @@ def test_many_labels_and_several_labels_take_every_condition_and_export(make):
         measured = result.predictions[result.predictions["condition"] == export.key["condition"]]
         again = unstick.load(folder, model).annotate(measured["text"])
         assert list(again["prediction"]) == list(measured["prediction"])
+
+
+def test_the_verdict_does_not_depend_on_the_order_of_the_models():
+    weak, strong = (
+        Scripted(judge(lambda prompt: 0.1), "test/weak"),
+        Scripted(judge(), "test/strong"),
+    )
+    first, second = (
+        run(None, "supervised", chat(), model=models, test_size=60).summary
+        for models in ([weak, strong], [strong, weak])
+    )
+    assert first == second and first.startswith("supervised")

@@ -23,7 +23,7 @@ def test_earlier_runs_are_paired_without_a_model_call(store):
     assert (compared.folder / "report.html").exists()
 
     [child] = store.search_runs(["1"], "params.condition = 'bootstrap' AND tags.study = 'optimize'")
-    assert len(unstick.compare(first.run_id, child.info.run_id, out="both").table) == 5
+    assert len(unstick.compare(first.run_id, child.info.run_id, out="both").table) == 6
 
     other = scripted_export(model, test_size=20)
     with pytest.raises(UnstickError, match="different test items"):

@@ -66,7 +66,7 @@ def test_with_shuffled_labels_it_claims_no_gain():
     for seed in range(4):
         rows["gold"] = np.random.default_rng(seed).permutation(rows["gold"])
         for program in fit(judge(), rows), supervised(TASK, rows, Objective(), seed=0):
-            chosen = program.rule.choose(program.search.out_of_fold)
+            chosen = program.rule.choose(program.search.out_of_fold.probabilities)
             claimed.append(Objective().value(TASK.encode(rows["gold"]), chosen))
     assert max(np.mean(claimed[::2]), np.mean(claimed[1::2])) < 0.54
 
@@ -82,7 +82,9 @@ def test_max_corruption_holds_on_new_rows():
     assert 1 - accuracy(free, toxic) > 0.12
     assert 1 - accuracy(bounded, toxic) <= 0.08
     assert accuracy(bounded, rows[400:]) > 0.6
-    assert accuracy(fit(script, rows[:400], max_corruption=0), toxic) == 1
+    never = fit(script, rows[:400], max_corruption=0)
+    assert accuracy(never, toxic) == 1
+    assert never.annotate(rows[400:])["confidence"].mean() == pytest.approx(0.5, abs=0.08)
 
 
 def test_its_confidence_is_calibrated_and_a_failed_call_is_no_label():

@@ -72,8 +72,23 @@ def test_it_compiles_a_plain_dspy_program():
     ]
     with dspy.context(lm=as_lm(model)):
         compiled = Race(budget=200).compile(dspy.Predict(Rate), trainset=examples)
+        compiled.save("compiled.json")
+        loaded = Race.load(dspy.Predict(Rate), "compiled.json")
+        assert (loaded.program.rule, loaded.program.prompt) == (
+            compiled.program.rule,
+            compiled.program.prompt,
+        )
         with pytest.raises(UnstickError, match="Literal"):
             Race().compile(dspy.Predict("question -> answer"), trainset=examples)
     assert (compiled(comment="you idiot").stars, compiled(comment="thanks").stars) == (1, 5)
     assert "One star for abuse." in model.asked[-1]
     assert text_in(model.asked[-1]) == "thanks"
+
+
+def test_failed_items_and_overlong_candidates_cost_nothing_more():
+    def script(prompt, words):
+        return "failed" if noise(text_in(prompt)) > 1 else judge()(prompt, words)
+
+    start = hand_written(TASK, Scripted(script, window=84), TASK.definition)
+    Race(budget=300).fit(start, ROWS, Objective())
+    assert len(set(start.model.asked)) == len(start.model.asked) <= 300

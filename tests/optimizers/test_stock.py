@@ -98,3 +98,11 @@ def test_a_spent_budget_is_not_taken_for_a_score_of_zero(optimize):
 
 def test_dspy_still_has_the_private_step_that_we_replace():
     assert "self._propose_instructions(" in inspect.getsource(dspy.MIPROv2.compile)
+
+
+def test_a_proposal_that_outgrows_the_window_costs_one_candidate():
+    writer = Scripted(
+        None, "test/writer", lambda prompt, seed: f'{{"new_instruction": "{"long " * 400}"}}'
+    )
+    program = hand_written(TASK, Scripted(judge(), window=200), TASK.definition)
+    assert UNCHANGED in gepa(program, ROWS[:40], Proposer(writer), seed=0).notes()

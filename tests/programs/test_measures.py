@@ -119,6 +119,22 @@ def test_copies_within_a_group_add_no_certainty():
     alone, copied = share(right, np.ones(10)), share(right * 20, np.full(10, 20.0))
     assert (copied.low, copied.high) == pytest.approx((alone.low, alone.high))
 
-    few = table("aabbab", "abbbaa")
+    few = table("aabbab" * 2, "abbbaa" * 2)
     many = pd.concat([few.assign(group=few["id"])] * 20, ignore_index=True)
     assert measure(many, many)["macro_f1_low"] == pytest.approx(measure(few, few)["macro_f1_low"])
+
+
+def test_an_interval_is_centred_with_many_labels_and_missing_with_few_groups():
+    rng, labels = np.random.default_rng(0), [f"label {at}" for at in range(100)]
+    gold = rng.choice(labels, 400).tolist()
+    own = table(
+        gold, [label if rng.random() < 0.5 else str(rng.choice(labels)) for label in gold], labels
+    )
+    figures = measure(own, own)
+    assert (figures["macro_f1_low"] + figures["macro_f1_high"]) / 2 == pytest.approx(
+        figures["macro_f1"], abs=0.005
+    )
+    grouped = own.assign(group=own["id"] % 3)
+    assert np.isnan(
+        [measure(grouped, grouped)[f"{name}_low"] for name in ("accuracy", "macro_f1")]
+    ).all()

@@ -119,3 +119,8 @@ def test_retrieval_shows_the_nearest_rows_and_never_the_text_itself():
     assert model.asked[0].endswith(
         "Text: a kitten naps\nAnswer: toxic\nText: The cat sleeps\nAnswer:"
     )
+
+
+def test_the_concept_is_named_where_the_labels_do_not_name_it():
+    task = Task(concept="climate policy", labels=["relevant", "irrelevant"])
+    assert "climate policy" in hand_written(task, Scripted(uniform)).describe()

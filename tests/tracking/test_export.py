@@ -133,3 +133,19 @@ def test_a_damaged_or_foreign_export_is_refused():
     np.savez("out/best/parts.npz", code=np.array([pd.Series], dtype=object))
     with pytest.raises(UnstickError, match="damaged"):
         unstick.load("out/best", model)
+
+
+def test_shown_columns_reach_the_model_and_the_cards_code(monkeypatch):
+    data = chat().assign(title="Ranked")
+    with ScriptedServer(lambda prompt: {"toxic": 0.6, "normal": 0.3}) as server:
+        task = Task(labels=TASK.names, columns={"show": "title"})
+        scripted_export("openai/scripted", api_base=server.url, data=data, task=task)
+        unstick.annotate(pd.DataFrame({"title": ["Casual"], "text": ["gg"]}), "out/best", yes=True)
+        monkeypatch.chdir("out/best")
+        exec(
+            re.search(r"```python\n(.*?)```", Path("README.md").read_text(), re.DOTALL)[1],
+            names := {},
+        )
+        names["label"]("gg", "title: Casual")
+    assert "\ntitle: Ranked\nText: " in server.prompts[0]
+    assert server.prompts[-1] == server.prompts[-2]

@@ -63,11 +63,15 @@ def test_a_rerun_replaces_our_files_and_keeps_the_users(store):
     scripted_export(conditions="few-shot,definition")
     Path("out/task.toml").write_text("edited")
     Path("out/notes.txt").write_text("mine")
+    Path("out/best/labelled.csv").write_text("mine too")
     scripted_export()
     assert Path("out/task.earlier-1.toml").read_text() == "edited"
     assert Path("out/notes.txt").read_text() == "mine"
     assert not Path("out/by_model.csv").exists()
-    assert [path.name for path in Path("out").glob("*earlier*")] == ["task.earlier-1.toml"]
+    assert Path("out/best.earlier-1/labelled.csv").read_text() == "mine too"
+    assert len(list(Path("out").glob("*earlier*"))) == 2
+    with pytest.raises(UnstickError, match="holds the results of `optimize`"):
+        folder.check_folder(Path("out"), "compare")
 
 
 def test_a_failure_while_saving_leaves_the_earlier_results_whole(store, monkeypatch):

@@ -50,8 +50,9 @@ def write_report(findings: Findings, folder: Path) -> None:
 
 
 def _prompts(prompts: pd.DataFrame) -> list[dict[str, Any]]:
-    shown = []
-    for row in prompts[~prompts["condition"].str.endswith(THRESHOLD)].to_dict("records"):
+    shown, base = [], prompts["condition"].str.removesuffix(THRESHOLD)
+    distinct = prompts[~prompts.assign(condition=base).duplicated()]
+    for row in distinct.to_dict("records"):
         start = rows_of(prompts, row | {"condition": row["start"]})["prompt"]
         compared = len(start) and row["start"] != row["condition"]
         shown.append(row | {"changes": changes(start[0], row["prompt"]) if compared else None})

@@ -22,8 +22,9 @@ def similarity(first: Flags, second: Flags) -> np.ndarray:
     counts = Counts.of(
         tally(np.ma.filled(first, False), np.ma.filled(second, False)).sum(axis=0), multilabel=True
     )
-    # Two runs that name no label at all agree.
-    return np.nan_to_num([_overlap(first, second), micro_f1(counts), macro_f1(counts)], nan=1.0)
+    # Where neither names a label, F1 is undefined, and they agree as far as both answered.
+    overlap = _overlap(first, second)
+    return np.nan_to_num([overlap, micro_f1(counts), macro_f1(counts)], nan=overlap)
 
 
 def _overlap(first: Flags, second: Flags) -> float:

@@ -1,6 +1,6 @@
 """Running the settings, and saying what they show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ import pandas as pd
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.result import Result
-from unstick.experiments.settings import StudySettings
+from unstick.experiments.settings import StudySettings, several
 from unstick.experiments.studies.prior_pull import settings as paper
 from unstick.experiments.studies.prior_pull.demux import demux_condition
 from unstick.experiments.studies.prior_pull.settings import ICL, PRIOR, Variant
@@ -30,7 +30,7 @@ TABLES = ("pull", "improvement", "performance", "consistency", "proxy")
 
 
 def prior_pull(sources: Sequence[Any], settings: StudySettings) -> Result:
-    shots = settings.shots.replace(" ", "").split(",")
+    shots = ",".join(map(str, several(settings.shots))).replace(" ", "").split(",")
     if not all(k.isdecimal() and int(k) for k in shots) or settings.runs < 1:
         raise UnstickError(
             "--shots takes numbers above 0, such as 5,15,25, and --runs one such number."
@@ -88,6 +88,7 @@ def _work(study: Study, jobs: list[Job], variants: list[Variant]) -> tuple[Findi
     summary, charts = [], []
     for number, run in enumerate(study.first_seed_runs, 1):
         answers, (dataset, model, _) = _answers(run, variants), run.key(run.entries[0]).values()
+        study.note(*_short_of_examples(run, variants))
         found = {name: getattr(answers, name)() for name in TABLES}
         grid, found["rivals"] = answers.map(), _rivals(answers)
         found["similarity"] = (
@@ -134,6 +135,18 @@ def _work(study: Study, jobs: list[Job], variants: list[Variant]) -> tuple[Findi
             ),
         )
     return study.findings(summary, tables | measured, predictions, charts), []
+
+
+def _short_of_examples(run: Run, variants: list[Variant]) -> Iterator[str]:
+    asked = {variant.name: variant for variant in variants}
+    for entry in run.entries:
+        variant, program = asked.get(entry.name), entry.fits[0].program
+        name = f"{entry.name}, {entry.setup.model.name} on {run.dataset.name}"
+        if variant and variant.setting == paper.RETRIEVAL:
+            if share := entry.predictions["shortened"].mean():
+                yield f"{name}: {share:.0%} of the items lost examples or text to the window."
+        elif variant and (shown := len(program.fitted_prompt.examples)) < variant.k:
+            yield f"{name}: only {shown} examples had a readable label and fit the window."
 
 
 def _answers(run: Run, variants: list[Variant]) -> Answers:

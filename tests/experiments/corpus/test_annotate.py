@@ -12,7 +12,7 @@ from unstick.experiments.corpus import source
 from unstick.experiments.data.files import read_table
 from unstick.programs.errors import UnstickError
 from unstick.programs.handwritten import hand_written
-from unstick.programs.models.budget import Budget, BudgetError
+from unstick.programs.models.budget import BudgetError
 
 ROWS = pd.DataFrame(
     {
@@ -76,7 +76,7 @@ def test_in_excel_text_is_no_formula_and_numbers_stay_numbers(program):
 
 def test_a_json_column_may_change_type_between_chunks(program):
     records = [
-        {"text": "hi", "late": None if at < 5 else at, "mixed": at if at < 5 else "x"}
+        {"text": "hi \ud83d", "late": None if at < 5 else at, "mixed": at if at < 5 else "x"}
         for at in range(7)
     ]
     Path("in.jsonl").write_text("\n".join(map(json.dumps, records)))
@@ -92,19 +92,16 @@ def test_nothing_of_the_users_is_overwritten(program):
     with pytest.raises(UnstickError, match="--prefix"):
         annotate(program, "out.csv", ROWS.assign(status="mine"))
     Path("notes.csv").write_text("my,notes\n1,2\n")
-    with pytest.raises(UnstickError, match="not an earlier output"):
+    with pytest.raises(UnstickError, match="csv exists"):
         annotate(program, "notes.csv")
-    for _ in range(2):
-        annotate(program, "out.csv", ROWS.assign(status="mine"), prefix="ai_")
+    annotate(program, "out.csv", ROWS.assign(status="mine"), prefix="ai_")
     assert set(read_table(Path("out.csv"))["status"]) == {"mine"}
 
 
 def test_a_stop_leaves_no_output_and_the_rerun_asks_only_the_rest(program, tmp_path):
-    program.model.budget = Budget(max_calls=25)
     with pytest.raises(BudgetError):
-        annotate(program, "out.csv", chat(40))
+        annotate(program, "out.csv", chat(40), max_calls=25)
     assert {path.name for path in tmp_path.iterdir()} == {"in.csv", "cache"}
-    program.model.budget = Budget()
     annotate(program, "out.csv", chat(40))
     assert len(program.model.asked) == len(read_table(Path("out.csv"))) == 40
 
@@ -138,5 +135,6 @@ def test_a_review_sheet_is_blind_and_returns_as_training_rows_only(store):
     }
     with pytest.raises(UnstickError, match="not a random one"):
         unstick.estimate("out.csv", "coded.csv", "out/best")
+    Path("out.csv").unlink()
     with pytest.raises(UnstickError, match="someone's coding"):
         annotate(hand_written(TASK, model), "out.csv", corpus, review=12)

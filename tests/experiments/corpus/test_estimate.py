@@ -93,9 +93,11 @@ def test_a_sample_that_is_not_random_or_not_from_this_corpus_is_refused(corpus):
         unstick.estimate(corpus[::-1], sheet, "out/best")
     with pytest.raises(UnstickError, match="skipped"):
         unstick.estimate(
-            corpus, sheet.assign(label=sheet["label"].mask(sheet.index % 3 == 0)), "out/best"
+            corpus, sheet.assign(label=sheet["label"].mask(sheet.index == 7)), "out/best"
         )
     with pytest.raises(UnstickError, match="needs 30"):
         unstick.estimate(corpus, sheet[:20], "out/best")
+    with pytest.raises(UnstickError, match="stand for 5,000 rows"):
+        unstick.estimate(corpus, sheet[::2], "out/best")
     half = unstick.estimate(corpus, sheet.assign(label=sheet["label"][:50]), "out/best")
     assert half["coded"][0] == 50

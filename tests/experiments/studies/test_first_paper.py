@@ -123,3 +123,30 @@ def test_the_partial_correlation_agrees_with_a_regression():
     assert found["r_high"] == pytest.approx(
         np.tanh(np.arctanh(found["r"]) + 1.96 / np.sqrt(18)), abs=1e-4
     )
+
+
+def test_data_sets_of_both_kinds_and_a_prompt_that_is_always_refused_share_a_study():
+    chat(520).to_csv("one.csv", index=False)
+    chat(520).assign(label=["joy; fear", "joy", "fear", "none"] * 130).to_csv(
+        "several.csv", index=False
+    )
+
+    def script(prompt, words):
+        return (
+            "refused"
+            if "Hate speech attacks" in prompt
+            else [noise(prompt + word) % 1 for word in words]
+        )
+
+    result = study(
+        "definitions",
+        Scripted(script),
+        ["one.csv", "several.csv"],
+        None,
+        definition="Any.",
+        test_size=20,
+    )
+    refused = result.table.query("condition == 'misaligned-foxnews'")
+    assert list(refused["invalid"]) == [1, 1] and refused["bias"].isna().all()
+    assert result.tracking_problem is None
+    assert pd.read_parquet("out/predictions.parquet")["dataset"].nunique() == 2
