@@ -11,10 +11,11 @@ from unstick.experiments import breakdowns
 from unstick.experiments.charts import comparison_charts
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.job import Job
 from unstick.experiments.result import Result
 from unstick.experiments.runner import final_program
 from unstick.experiments.settings import Settings
-from unstick.experiments.study import Job, Study
+from unstick.experiments.study import Study
 from unstick.experiments.tables import tabulate
 from unstick.experiments.verdict import Verdict
 from unstick.programs.counts import Objective

@@ -3,7 +3,6 @@
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -12,12 +11,10 @@ from typing import Any
 import pandas as pd
 
 from unstick.experiments.conditions import Condition, Setup
-from unstick.experiments.corpus.sheets import read_sheet
-from unstick.experiments.data.additions import with_training
-from unstick.experiments.data.dataset import Dataset, NoLabelsError
-from unstick.experiments.data.load import load_dataset
-from unstick.experiments.data.splits import DEFAULT_SIZE, Plan, plan_splits
-from unstick.experiments.data.unlabelled import load_unlabelled, unlabelled_plan
+from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.data.splits import Plan
+from unstick.experiments.inputs import load, notes_on, planned
+from unstick.experiments.job import Job
 from unstick.experiments.models import budget_of, open_model
 from unstick.experiments.progress import Progress
 from unstick.experiments.result import Result
@@ -32,8 +29,6 @@ from unstick.programs.counts import Objective
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model
 from unstick.programs.models.budget import BudgetError
-from unstick.programs.task import Task
-from unstick.programs.uncertainty import LEAST_GROUPS, detectable_difference
 from unstick.tracking.export import Export
 from unstick.tracking.findings import RESULTS_FORMAT, Chart, Findings
 from unstick.tracking.folder import UNFINISHED, check_folder, save
@@ -43,29 +38,6 @@ PREVIEW = ["dataset", "model", "condition", "calls", "tokens", "cost"]
 # Providers ask about this many times more for an output token than for an input token.
 OUTPUT_PRICE = 5
 LIBRARIES = ("unstick", "dspy", "transformers", "torch", "scikit-learn", "optuna", "mlflow")
-
-
-@dataclass(frozen=True)
-class Job:
-    """Some Conditions for one Model on one Dataset, with one seed."""
-
-    dataset: Dataset
-    plan: Plan
-    setup: Setup
-    conditions: Sequence[Condition]
-
-    def size(self, condition: Condition) -> tuple[int, int]:
-        """About how many calls and prompt tokens it takes, if nothing is cached."""
-        splits, program = self.plan.splits, condition.typical(self.setup)
-        items = sum(len(split.train) * condition.fits_rule + len(split.test) for split in splits)
-        searches = len(splits)
-        if len(splits) > 1 and condition.fixed:
-            items = len(self.plan.final)
-        elif len(splits) > 1:
-            # It may win, and be fitted once more.
-            items, searches = items + len(self.plan.final), searches + 1
-        calls = items * condition.calls_an_item + searches * condition.search_calls(self.setup)
-        return program.workload(splits[0].test, calls)
 
 
 class Study:
@@ -79,14 +51,13 @@ class Study:
         sizes: tuple[int, int] | None = None,
         needs_labels: bool = True,
     ) -> None:
-        """`sizes` bounds the training rows and test items, where the user gives none."""
         if settings.repeats < 1:
             raise UnstickError(f"--repeats must be at least 1, and is {settings.repeats}.")
         check_bound(settings.max_corruption)
         self.name, self.settings, self._sizes = name, settings, sizes
         self.progress = Progress(settings.quiet)
         self.budget = budget_of(settings)
-        self.datasets = [_load(source, settings, needs_labels) for source in sources]
+        self.datasets = [load(source, settings, needs_labels) for source in sources]
         if len({dataset.name for dataset in self.datasets}) < len(self.datasets):
             raise UnstickError("Two of the data sets have the same name.")
         self.notes: list[str] = []
@@ -108,21 +79,21 @@ class Study:
         return self.models
 
     def jobs(self, conditions: Callable[[Dataset], Sequence[Condition]]) -> list[Job]:
-        settings, planned = self.settings, []
+        settings, plans = self.settings, []
         for dataset in self.datasets:
             chosen, objective = (
                 conditions(dataset),
                 Objective.parse(settings.objective, dataset.task),
             )
             for seed in range(settings.seed, settings.seed + settings.repeats):
-                plan = self._plan(dataset, seed)
-                planned.append((dataset, chosen, objective, seed, plan))
-                self.note(*self._about(dataset, plan))
+                plan = planned(dataset, settings, self._sizes, seed)
+                plans.append((dataset, chosen, objective, seed, plan))
+                self.note(*notes_on(dataset, plan))
 
         writer = settings.proposer and open_model(settings.proposer, settings, self.budget)
         jobs = []
         for model in self.open_models():
-            for dataset, chosen, objective, seed, plan in planned:
+            for dataset, chosen, objective, seed, plan in plans:
                 self._check_fit(dataset, plan, model)
                 setup = Setup(
                     dataset.task,
@@ -228,66 +199,12 @@ class Study:
                 message += f" The finished conditions are in {self.out / UNFINISHED}."
             raise BudgetError(message) from None
 
-    def _plan(self, dataset: Dataset, seed: int) -> Plan:
-        settings = self.settings
-        train, test = settings.train_size, settings.test_size
-        if not dataset.labelled:
-            return unlabelled_plan(dataset, test or DEFAULT_SIZE)
-        plan = plan_splits(dataset, train, test, settings.folds, seed)
-        if self._sizes and len(plan.splits) == 1:
-            train = train or min(self._sizes[0], len(plan.final))
-            test = test or min(self._sizes[1], len(plan.splits[0].test))
-            plan = plan_splits(dataset, train, test, None, seed)
-        for sheet in several(settings.add_training):
-            plan = with_training(plan, read_sheet(sheet, dataset.task), dataset.task)
-        return plan
-
-    def _about(self, dataset: Dataset, plan: Plan) -> list[str]:
-        items = sum(len(split.test) for split in plan.splits)
-        notes = [
-            *dataset.notes,
-            *plan.notes,
-            f"{len(plan.final):,} training rows and {items:,} test items; figures are per distinct "
-            "text. That can detect a difference of roughly "
-            f"{100 * detectable_difference(items):.0f} points of accuracy.",
-        ]
-        if (
-            groups := pd.concat(split.test for split in plan.splits)
-            .get("group", pd.Series())
-            .nunique()
-        ) and groups < items:
-            few = " That is too few for an interval, or for a comparison to tell." * (
-                groups < LEAST_GROUPS
-            )
-            notes.append(f"The test items fall in {groups:,} groups, so it may detect less.{few}")
-        return [f"{dataset.name}: {note}" for note in notes]
-
     def _check_fit(self, dataset: Dataset, plan: Plan, model: Model) -> None:
         self.note(*check_readable(model, plan.splits[0].test["text"], dataset.name))
         if dataset.in_flan_training and "flan" in model.name.lower():
             self.note(
                 f"{model.name} was trained on some of {dataset.name}, which may flatter it here."
             )
-
-
-def read_task(task: Task | str | Path) -> Task:
-    return task if isinstance(task, Task) else Task.read(Path(task).expanduser())
-
-
-def _load(source: Any, settings: Settings, needs_labels: bool) -> Dataset:
-    task = None if settings.task is None else read_task(settings.task)
-    labels, text = several(settings.label_column), settings.text_column
-    try:
-        if labels == ["none"] and not needs_labels:
-            raise NoLabelsError("Without labels in the file, --task must list them.")
-        columns = (settings.split_column, settings.group_column, settings.adjudicated_column)
-        return load_dataset(source, task, settings.definition, text, labels, *columns)
-    except NoLabelsError:
-        if needs_labels or task is None:
-            raise
-        return load_unlabelled(
-            source, task.with_definition(settings.definition or task.definition), text
-        )
 
 
 def results_folder(out: str | Path | None, title: str) -> Path:

@@ -11,9 +11,10 @@ from sklearn.metrics import roc_auc_score
 
 from unstick.experiments.conditions import Condition, choose_conditions, with_definition
 from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.job import Job
 from unstick.experiments.result import Result
 from unstick.experiments.settings import StudySettings
-from unstick.experiments.study import Job, Study
+from unstick.experiments.study import Study
 from unstick.experiments.tables import labelled_only, pooled_predictions, tabulate
 from unstick.programs.counts import Flags
 from unstick.programs.errors import UnstickError

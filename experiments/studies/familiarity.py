@@ -9,10 +9,12 @@ import pandas as pd
 from scipy import stats
 
 from unstick.experiments.comparison import asked_conditions
+from unstick.experiments.inputs import read_task
+from unstick.experiments.job import Job
 from unstick.experiments.result import Result
 from unstick.experiments.settings import StudySettings, several
 from unstick.experiments.studies import memorization
-from unstick.experiments.study import Job, Study, read_task
+from unstick.experiments.study import Study
 from unstick.experiments.tables import labelled_only, tabulate
 from unstick.programs.embeddings import DEFAULT_ENCODER, Encoder
 from unstick.programs.errors import UnstickError

@@ -9,11 +9,12 @@ import pandas as pd
 
 from unstick.experiments import breakdowns
 from unstick.experiments.comparison import asked_conditions
+from unstick.experiments.job import Job
 from unstick.experiments.result import Result
 from unstick.experiments.settings import StudySettings
 from unstick.experiments.studies.mixed import odds_ratio
 from unstick.experiments.studies.reconsider import TURNS
-from unstick.experiments.study import Job, Study
+from unstick.experiments.study import Study
 from unstick.experiments.tables import tabulate
 from unstick.programs.counts import Objective, accuracy
 from unstick.programs.predictions import Outcome

@@ -63,12 +63,13 @@ class Race(Optimizer):
             heats = _Heats(space, track, self._stretches(track), meter, self.budget - 2 * checked)
             heats.run(self.seed)
 
-        found, notes = heats.leader(), []
-        if found is not start and check.chance_ahead(found, start, checked) < CHANCE_TO_REPLACE:
-            found = start
-            notes.append(f"Its best candidate did not hold its lead on {checked} unseen rows.")
+            found, notes = heats.leader(), []
+            if found is not start and check.chance_ahead(found, start, checked) < CHANCE_TO_REPLACE:
+                found = start
+                notes.append(f"Its best candidate did not hold its lead on {checked} unseen rows.")
+            rule = track.rule(found, heats.stretches[-1])
         search = Search(tuple(heats.scores), len(heats.tried), self.proposer.name, tuple(notes))
-        return finished(start, found, search).with_rule(track.rule(found, heats.stretches[-1]))
+        return finished(start, found, search).with_rule(rule)
 
     def _stretches(self, track: Track) -> list[int]:
         lengths = (int(FIRST_STRETCH * self.budget) * 2**step for step in range(STRETCHES))

@@ -10,13 +10,14 @@ import pandas as pd
 
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.job import Job
 from unstick.experiments.result import Result
 from unstick.experiments.settings import StudySettings, several
 from unstick.experiments.studies.prior_pull import settings as paper
 from unstick.experiments.studies.prior_pull.demux import demux_condition
 from unstick.experiments.studies.prior_pull.settings import ICL, PRIOR, Variant
 from unstick.experiments.studies.prior_pull.similarity import Answers, similarity
-from unstick.experiments.study import Job, Study
+from unstick.experiments.study import Study
 from unstick.experiments.tables import Run, tabulate
 from unstick.programs.counts import Flags
 from unstick.programs.errors import UnstickError

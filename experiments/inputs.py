@@ -1,0 +1,70 @@
+"""From a user's settings to Datasets and their splits."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from unstick.experiments.corpus.sheets import read_sheet
+from unstick.experiments.data.additions import with_training
+from unstick.experiments.data.dataset import Dataset, NoLabelsError
+from unstick.experiments.data.load import load_dataset
+from unstick.experiments.data.splits import DEFAULT_SIZE, Plan, plan_splits
+from unstick.experiments.data.unlabelled import load_unlabelled, unlabelled_plan
+from unstick.experiments.settings import Settings, several
+from unstick.programs.task import Task
+from unstick.programs.uncertainty import LEAST_GROUPS, detectable_difference
+
+
+def read_task(task: Task | str | Path) -> Task:
+    return task if isinstance(task, Task) else Task.read(Path(task).expanduser())
+
+
+def load(source: Any, settings: Settings, needs_labels: bool) -> Dataset:
+    task = None if settings.task is None else read_task(settings.task)
+    labels, text = several(settings.label_column), settings.text_column
+    try:
+        if labels == ["none"] and not needs_labels:
+            raise NoLabelsError("Without labels in the file, --task must list them.")
+        columns = (settings.split_column, settings.group_column, settings.adjudicated_column)
+        return load_dataset(source, task, settings.definition, text, labels, *columns)
+    except NoLabelsError:
+        if needs_labels or task is None:
+            raise
+        return load_unlabelled(
+            source, task.with_definition(settings.definition or task.definition), text
+        )
+
+
+def planned(dataset: Dataset, settings: Settings, sizes: tuple[int, int] | None, seed: int) -> Plan:
+    """`sizes` bounds the training rows and test items, where the user gives none."""
+    train, test = settings.train_size, settings.test_size
+    if not dataset.labelled:
+        return unlabelled_plan(dataset, test or DEFAULT_SIZE)
+    plan = plan_splits(dataset, train, test, settings.folds, seed)
+    if sizes and len(plan.splits) == 1:
+        train = train or min(sizes[0], len(plan.final))
+        test = test or min(sizes[1], len(plan.splits[0].test))
+        plan = plan_splits(dataset, train, test, None, seed)
+    for sheet in several(settings.add_training):
+        plan = with_training(plan, read_sheet(sheet, dataset.task), dataset.task)
+    return plan
+
+
+def notes_on(dataset: Dataset, plan: Plan) -> list[str]:
+    items = sum(len(split.test) for split in plan.splits)
+    notes = [
+        *dataset.notes,
+        *plan.notes,
+        f"{len(plan.final):,} training rows and {items:,} test items; figures are per distinct "
+        "text. That can detect a difference of roughly "
+        f"{100 * detectable_difference(items):.0f} points of accuracy.",
+    ]
+    if (
+        groups := pd.concat(split.test for split in plan.splits).get("group", pd.Series()).nunique()
+    ) and groups < items:
+        few = " That is too few for an interval, or for a comparison to tell." * (
+            groups < LEAST_GROUPS
+        )
+        notes.append(f"The test items fall in {groups:,} groups, so it may detect less.{few}")
+    return [f"{dataset.name}: {note}" for note in notes]
