@@ -60,11 +60,9 @@ def notes_on(dataset: Dataset, plan: Plan) -> list[str]:
         "text. That can detect a difference of roughly "
         f"{100 * detectable_difference(items):.0f} points of accuracy.",
     ]
-    if (
-        groups := pd.concat(split.test for split in plan.splits).get("group", pd.Series()).nunique()
-    ) and groups < items:
-        few = " That is too few for an interval, or for a comparison to tell." * (
-            groups < LEAST_GROUPS
-        )
-        notes.append(f"The test items fall in {groups:,} groups, so it may detect less.{few}")
+    groups = pd.concat(split.test for split in plan.splits).filter(["group"]).nunique().sum()
+    if 0 < groups < items:
+        notes.append(f"The test items fall in {groups:,} groups, so it may detect less.")
+    if 0 < groups < LEAST_GROUPS:
+        notes.append("So few give no interval, and no comparison can tell.")
     return [f"{dataset.name}: {note}" for note in notes]

@@ -164,11 +164,9 @@ class Verdict:
         if self._validation["fold"].nunique() == 1:
             return "Every winner is chosen on validation rows, never on test items."
         return (
-            "The winner is chosen across all folds, which can flatter its own figures. "
-            "Choosing inside "
-            f"each fold, as the comparisons do, gives {self._objective.name} "
-            f"{self._value(self._chosen):.3f}: "
-            "expect that on new texts."
+            "The winner is chosen across all folds, which can flatter its own figures. Choosing "
+            f"inside each fold, as the comparisons do, gives {self._objective.name} "
+            f"{self._value(self._chosen):.3f}: expect that on new texts."
         )
 
     def _value(self, choice: Choice) -> float:

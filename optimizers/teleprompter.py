@@ -71,8 +71,7 @@ class Adopted(dspy.Module):  # type: ignore[misc]
         if len(predictors) != 1 or len(outputs) != 1:
             raise UnstickError(
                 "The student needs one predictor, with one output that is a Literal of labels, "
-                "or a "
-                "list of such a Literal."
+                "or a list of such a Literal."
             )
         [(predictor, self.output, field)] = outputs
         self.inputs = list(predictor.signature.input_fields)

@@ -33,6 +33,5 @@ def check_answers(status: NDArray[np.object_], model: Model, asked: str) -> None
         example = f" One reply: {model.last_invalid!r}" if model.last_invalid else ""
         raise UnstickError(
             f"{model.name} gave no usable answer to {len(bad)} of {len(status)} texts under "
-            f"{asked} "
-            f"(mostly {pd.Series(bad).mode()[0]}).{example}"
+            f"{asked} (mostly {pd.Series(bad).mode()[0]}).{example}"
         )

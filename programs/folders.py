@@ -2,12 +2,14 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
+
+from unstick.programs.errors import UnstickError
 
 
 def data_folder() -> Path:
@@ -20,14 +22,21 @@ def cache_folder() -> Path:
 
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
-    """Yield a path to write a file or a folder to. It takes the target's place once it is whole."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    stage = Path(tempfile.mkdtemp(prefix=".unfinished-", dir=target.parent))
+    """Yield a path to write a file or a folder to. It gets the target's name once it is whole.
+
+    What a killed job left unfinished is cleared by the next one.
+    """
+    stage = target.with_name(f".unfinished-{target.name}")
+    stage.mkdir(parents=True, exist_ok=True)
     try:
-        draft = stage / target.name
-        yield draft
-        if draft.is_dir() and target.is_dir():
-            target.rename(stage / f"{target.name}.replaced")
-        draft.replace(target)
+        lock = FileLock(stage / "lock", timeout=0).acquire()
+    except Timeout:
+        raise UnstickError(f"Another job is writing {target}.") from None
+    try:
+        with lock:
+            shutil.rmtree(drafts := stage / "draft", ignore_errors=True)
+            drafts.mkdir()
+            yield drafts / target.name
+            (drafts / target.name).replace(target)
     finally:
         shutil.rmtree(stage, ignore_errors=True)

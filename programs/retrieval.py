@@ -74,8 +74,7 @@ class RetrievalProgram(PromptProgram):
     def describe(self) -> str:
         return (
             f"{super().describe()}\n\nBefore each text stand up to {self.count} examples, as "
-            "many as "
-            f"fit: the training rows nearest to it by {self.encoder_name}."
+            f"many as fit: the training rows nearest to it by {self.encoder_name}."
         )
 
     def workload(self, rows: pd.DataFrame, count: int) -> tuple[int, int]:

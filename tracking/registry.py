@@ -39,8 +39,7 @@ def _download(run: str | None, folder: Path) -> Path:
         if not wanted:
             raise UnstickError(
                 f"Run {found} holds no Program. After cross-validation only the winner has one, "
-                "and "
-                "a store's artifacts are lost if its folder has moved."
+                "and a store's artifacts are lost if its folder has moved."
             )
         for name in wanted:
             client.download_artifacts(found, name, str(folder))

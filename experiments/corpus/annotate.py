@@ -36,15 +36,12 @@ class Annotated:
     shortened: int = 0
 
     def __str__(self) -> str:
-        others = [
-            f"{count:,} {status}" for status, count in self.statuses.items() if status != "ok"
-        ]
-        others += [f"{self.shortened:,} shortened to fit the model"] * bool(self.shortened)
         line = f"Labelled {self.statuses['ok']:,} of {self.statuses.total():,} rows"
-        line += f" ({', '.join(others)})" * bool(others) + f" into {self.output}" * bool(
-            self.output
-        )
-        return f"{line}." + f" The rows to review are in {self.review}." * bool(self.review)
+        counts = self.statuses + Counter({"shortened to fit the model": self.shortened})
+        if others := [f"{count:,} {what}" for what, count in counts.items() if what != "ok"]:
+            line += f" ({', '.join(others)})"
+        review = f" The rows to review are in {self.review}." if self.review else ""
+        return f"{line} into {self.output}.{review}"
 
 
 def annotate(

@@ -79,8 +79,8 @@ def estimate_shares(
     if not np.isclose(stands_for := sheet["weight"].sum(), overall.rows, rtol=ROUNDING):
         raise UnstickError(
             f"The coded rows stand for {stands_for:,.0f} rows, and the corpus has "
-            f"{overall.rows:,}. Rows "
-            "were deleted from the sheet, a group is not coded at all, or the corpus has changed."
+            f"{overall.rows:,}. Rows were deleted from the sheet, a group is not coded at all, or "
+            "the corpus has changed."
         )
     tables = [_shares(OVERALL, overall, sheet, task)]
     tables += [

@@ -25,6 +25,8 @@ from unstick.tracking.findings import KEY, REFERENCE, Chart, Findings, rows_of
 from unstick.tracking.spreadsheet import flattened
 
 OWN, DROPPED = "definition", "without-sentence-"
+# The AUROC from which confidence is said to tell two definitions apart.
+TELLING = 0.7
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])")
 
 
@@ -153,13 +155,11 @@ def _sentences(
     surer = others["own_is_surer"].mean()
     lines = [
         f"Another definition changes {others['changed_from_own'].mean():.1%} of the labels on "
-        "average, and "
-        f"moves the first label's share by {100 * others['bias'].min():+.1f} to "
+        f"average, and moves the first label's share by {100 * others['bias'].min():+.1f} to "
         f"{100 * others['bias'].max():+.1f} points.",
         "An answer under the task's own definition is surer than one under another in "
-        f"{surer:.0%} of "
-        f"pairs, where chance is 50%. Confidence {'does' if surer >= 0.7 else 'does not'} tell "
-        "the right definition.",
+        f"{surer:.0%} of pairs, where chance is 50%. Confidence "
+        f"{'does' if surer >= TELLING else 'does not'} tell the right definition.",
         f"{len(tables['depends_on_wording']):,} items' labels depend on the wording; "
         "depends_on_wording.csv lists them.",
     ]

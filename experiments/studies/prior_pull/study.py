@@ -188,4 +188,4 @@ def _sentence(answers: Answers, found: dict[str, pd.DataFrame]) -> str:
             "on the best prior."
         )
     rivals = ", ".join(f"{row.condition} {row.pull:+.2f}" for row in found["rivals"].itertuples())
-    return line + f" The rivals' pulls: {rivals}." * bool(rivals)
+    return f"{line} The rivals' pulls: {rivals}." if rivals else line
