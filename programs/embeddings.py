@@ -20,6 +20,7 @@ HOSTED = "openai/"
 PREFIXES = {"e5-": "query: ", "instructor-": "Represent the statement: "}
 # Encoders read a few hundred tokens, so tokenizing more than this is wasted.
 MOST_CHARACTERS = 4000
+TOKENS_A_BATCH = 2048
 NEIGHBOUR_CELLS_AT_ONCE = 20_000_000
 
 Vectors = NDArray[np.float32]
@@ -62,14 +63,25 @@ class Encoder:
 
     def _compute(self, texts: list[str]) -> Vectors:
         if self._source:
-            return np.asarray(
-                _network(self._source).encode(texts, prompt=self.prefix, batch_size=64)
-            )
+            return _encode(_network(self._source), texts, self.prefix)
         try:
             return np.asarray(dspy.Embedder(self.name, caching=False)(texts))
         except Exception as error:
             # The provider's own message may quote the key.
             raise UnstickError(f"The encoder {self.name} failed: {type(error).__name__}.") from None
+
+
+def _encode(network: Any, texts: list[str], prefix: str) -> Vectors:
+    """In batches of like length in tokens. The library sorts by characters, which pads far more."""
+    from unstick.programs.models.local.reader import batches
+
+    lengths = [len(tokens) for tokens in network.tokenizer(texts, truncation=True)["input_ids"]]
+    order = np.argsort(lengths, kind="stable").tolist()
+    vectors = [
+        network.encode([texts[at] for at in batch], prompt=prefix, batch_size=len(batch))
+        for batch in batches(order, lengths, TOKENS_A_BATCH)
+    ]
+    return np.concatenate(vectors)[np.argsort(order)]
 
 
 @cache
