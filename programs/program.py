@@ -142,7 +142,8 @@ class Program(dspy.Module):  # type: ignore[misc]
 
     def load_state(self, state: dict[str, Any], **options: Any) -> None:
         arrays = {name: np.array(values) for name, values in state["arrays"].items()}
-        vars(self).update(vars(self.from_parts(self.task, self.model, state["settings"], arrays)))
+        stored = self.from_parts(self.task, self.model, state["settings"], arrays)
+        self.__dict__.update(stored.__dict__)
         self.rule = Rule(self.task.multilabel, tuple(state["shifts"]))
 
     def with_rule(self, rule: Rule) -> Self:
