@@ -19,7 +19,7 @@ from unstick.programs.folders import cache_folder
 from unstick.programs.models.budget import BudgetError
 from unstick.programs.predictions import Outcome
 from unstick.tracking.export import BEST, Export
-from unstick.tracking.findings import REFERENCE, Findings, rows_of
+from unstick.tracking.findings import FIGURES, REFERENCE, Findings, rows_of
 from unstick.tracking.spreadsheet import write_csv, write_parquet
 from unstick.tracking.store import connect, explain, explained
 
@@ -86,9 +86,13 @@ class ParentRun:
         self, findings: Findings, exports: Sequence[Export], files: Sequence[Path], scratch: Path
     ) -> None:
         tags = {"study": findings.study, "mlflow.note.content": _markdown(findings.summary)}
-        if won := [export for export in exports if BEST in export.folders]:
-            tags["winner"] = won[0].key["condition"]
-        self._record(self.id, _flat(findings.facts), {}, tags)
+        headline: dict[str, list[float]] = {}
+        results = findings.tables.get("results", pd.DataFrame())
+        if "winner" in results:
+            won = results[results["winner"]].iloc[0]
+            tags["winner"] = won["condition"]
+            headline = {name: [won[name]] for name in FIGURES if name in won}
+        self._record(self.id, _flat(findings.facts), headline, tags)
         self._log_inputs(self.id, findings.facts["datasets"])
         for path in files:
             if path.is_dir():
@@ -161,7 +165,7 @@ class ParentRun:
 
         inputs = [
             DatasetInput(
-                Dataset(name, data["checksum"][:32], "code", '{"tags": {}}', None, json.dumps(data))
+                Dataset(name, data["checksum"][:8], "code", '{"tags": {}}', None, json.dumps(data))
             )
             for name, data in datasets.items()
         ]
