@@ -160,7 +160,7 @@ def _sentences(
         "An answer under the task's own definition is surer than one under another in "
         f"{surer:.0%} of pairs, where chance is 50%. Confidence "
         f"{'does' if surer >= TELLING else 'does not'} tell the right definition.",
-        f"{len(tables['depends_on_wording']):,} items' labels depend on the wording; "
+        f"{len(tables['depends_on_wording']):,} answers depend on the wording; "
         "depends_on_wording.csv lists them.",
     ]
     if "ranges" in tables:

@@ -7,6 +7,7 @@ from scripted import TASK, chat, is_rude, judge, text_in
 from scripted_server import Fail, ScriptedServer
 
 import unstick
+from unstick.experiments.data.load import SAMPLE_FILE
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.budget import BudgetError
 
@@ -129,20 +130,20 @@ def test_an_export_sends_text_only_to_a_confirmed_address_and_the_same_model():
 
 def test_the_main_job_runs_through_a_real_server():
     task = unstick.Task(labels=["toxic", "not toxic"], definition="Toxic means insulting.")
-    data = chat(12).replace("normal", "not toxic")
+    data = pd.read_csv(SAMPLE_FILE).replace("normal", "not toxic")
     with real_server.real_server() as url:
         result = unstick.optimize(
             data,
             task=task,
             model=real_server.MODEL,
             api_base=url,
-            conditions="zero-shot",
-            train_size=4,
-            test_size=2,
+            conditions="definition",
+            train_size=8,
+            test_size=8,
             out="out",
             quiet=True,
         )
-    assert result.table["model_calls"].sum() >= 6
+    assert result.table["model_calls"].sum() >= 32
     assert "SmolLM2" in result.findings.facts["models"][real_server.MODEL]["served"]
     assert set(result.predictions["prediction"].dropna()) <= set(task.names)
     assert Path("out/best/prompt.txt").exists()

@@ -23,6 +23,8 @@ from unstick.programs.task import Task
 
 ENCODER = "distilbert/distilbert-base-uncased"
 EPOCHS, BATCH, RATE = 3, 16, 5e-5
+# In fewer steps than this it learns only to name no label, so few rows get more epochs.
+LEAST_STEPS = 120
 TEXT_TOKENS = 64
 
 
@@ -52,7 +54,7 @@ class Demux(Program):
         items, gold = as_items(rows), torch.tensor(self.task.encode(rows["gold"])).float()
         steps = [
             at
-            for _ in range(EPOCHS)
+            for _ in range(max(EPOCHS, LEAST_STEPS * BATCH // len(items)))
             for at in np.array_split(rng.permutation(len(items)), len(items) // BATCH + 1)
         ]
         optimizer = torch.optim.AdamW(self.network.parameters(), RATE, fused=True)
@@ -98,8 +100,7 @@ class Demux(Program):
 
     def describe(self) -> str:
         return (
-            f"{ENCODER}, fine-tuned for {EPOCHS} epochs on the label names and each text's "
-            f"first {TEXT_TOKENS} tokens."
+            f"{ENCODER}, fine-tuned on the label names and each text's first {TEXT_TOKENS} tokens."
         )
 
 

@@ -10,6 +10,7 @@ from scripted import Scripted, noise, text_in
 from sklearn import metrics
 
 import unstick
+from unstick.experiments.studies.prior_pull import demux
 from unstick.experiments.studies.prior_pull import settings as paper
 from unstick.experiments.studies.prior_pull.demux import Demux
 from unstick.experiments.studies.prior_pull.settings import Variant, example_rows
@@ -117,7 +118,8 @@ def test_the_scores_agree_with_scikit_learn_and_the_pull_with_a_case_worked_by_h
     assert answers.improvement()["jaccard"].item() == pytest.approx(100 * (0.5 / (5 / 12) - 1))
 
 
-def test_demux_reads_each_label_from_its_own_tokens_and_learns():
+def test_demux_reads_each_label_from_its_own_tokens_and_learns(monkeypatch):
+    monkeypatch.setattr(demux, "LEAST_STEPS", 0)
     torch.manual_seed(0)
     program = Demux(TASK)
     tokens = program.tokenizer.tokenize(", ".join(TASK.names), add_special_tokens=True)
