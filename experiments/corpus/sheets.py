@@ -54,7 +54,7 @@ class Doubts:
         task, rule = self._program.task, self._program.rule
         gaps = rule.gaps(predictions[[PROBABILITY + name for name in task.labels]].to_numpy())
         # Its group keeps a row from training beside the test rows of that group.
-        grouped = chunk.filter([task.columns.group])
+        grouped = chunk.filter(items=[task.columns.group])
         # A text with no usable answer needs a person most.
         rows = _blind(self._corpus, chunk).assign(**grouped, _gap=np.nan_to_num(gaps, nan=-1.0))
         rows = pd.concat([self._kept, rows[predictions["status"] != "empty"]])
