@@ -140,7 +140,11 @@ class PromptProgram(Program):
             return self.predict(text=text, beside=beside, lm=as_lm(self.model))
 
     def ask(self, items: Sequence[Item], state: bool = False) -> tuple[Scores, list[Reply]]:
-        prompts = self._prompts(items)
+        return self._send(self._prompts(items), items, state)
+
+    def _send(
+        self, prompts: Sequence[Prompt], items: Sequence[Item], state: bool = False
+    ) -> tuple[Scores, list[Reply]]:
         rendered, shortened = window.fit_texts(prompts, items, self.model)
         answers = [prompt.answers for prompt in prompts]
         if self.form.written:

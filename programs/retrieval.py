@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from unstick.programs import window
-from unstick.programs.embeddings import Encoder, Vectors, nearest
+from unstick.programs.embeddings import DEFAULT_ENCODER, Encoder, Vectors, nearest
 from unstick.programs.examples import example_count
 from unstick.programs.predictions import Scores
 from unstick.programs.program import Arrays
@@ -22,7 +22,7 @@ class RetrievalProgram(PromptProgram):
 
     kind = "retrieval"
     has_one_prompt = False
-    encoder_name = "sentence-transformers/all-MiniLM-L6-v2"
+    encoder_name = DEFAULT_ENCODER
     count = 0
 
     @classmethod
@@ -67,8 +67,9 @@ class RetrievalProgram(PromptProgram):
 
     def _score(self, items: list[Item]) -> Scores:
         """An item that lost an example to the window counts as shortened."""
-        scores, wanted = super()._score(items), min(self.count, len(self.predict.demos) - 1)
-        scores.shortened[[len(prompt.examples) < wanted for prompt in self._prompts(items)]] = True
+        prompts, wanted = self._prompts(items), min(self.count, len(self.predict.demos) - 1)
+        scores, _ = self._send(prompts, items)
+        scores.shortened[[len(prompt.examples) < wanted for prompt in prompts]] = True
         return scores
 
     def describe(self) -> str:

@@ -72,8 +72,13 @@ def share(successes: Floats, trials: Floats) -> Estimate:
         effect = max(1.0, ((successes - rate * trials) ** 2).sum() / (total * rate * (1 - rate)))
     else:
         effect = (trials**2).sum() / total
-    low, high = proportion_confint(rate * total / effect, total / effect, ALPHA, method="wilson")
-    return Estimate(float(rate), float(low), float(high))
+    return wilson(float(rate), float(total / effect))
+
+
+def wilson(rate: float, trials: float) -> Estimate:
+    """`trials` is an effective number, so it need not be whole."""
+    low, high = proportion_confint(rate * trials, trials, ALPHA, method="wilson")
+    return Estimate(rate, float(low), float(high))
 
 
 def resampled(outcome: Outcome, objective: Objective) -> Floats:

@@ -9,10 +9,9 @@ coverage for a rare label where the usual normal interval does not.
 
 import numpy as np
 from numpy.typing import NDArray
-from statsmodels.stats.proportion import proportion_confint
 
 from unstick.programs.counts import Flags, Floats
-from unstick.programs.uncertainty import ALPHA, Estimate
+from unstick.programs.uncertainty import Estimate, wilson
 
 # What the annotator said of a row. UNKNOWN is no usable answer, or a text that it was trained on.
 NO, YES, UNKNOWN = range(3)
@@ -21,22 +20,19 @@ NO, YES, UNKNOWN = range(3)
 def weighted_share(truth: Flags, weights: Floats) -> Estimate:
     """From human labels alone. Unequal weights count as fewer labels (Kish's effective size)."""
     rate = float(np.average(truth, weights=weights))
-    size = weights.sum() ** 2 / (weights**2).sum()
-    low, high = proportion_confint(rate * size, size, ALPHA, method="wilson")
-    return Estimate(rate, float(low), float(high))
+    return wilson(rate, float(weights.sum() ** 2 / (weights**2).sum()))
 
 
 def powered_share(
     truth: Flags, said: NDArray[np.intp], weights: Floats, corpus: Floats
 ) -> Estimate:
     """`corpus` counts the rows of the whole corpus by what the annotator said of them."""
-    cells = [[NO], [YES], [UNKNOWN]]
 
-    def estimate(cell: list[int]) -> Estimate | None:
-        rows = np.isin(said, cell)
+    def estimate(cell: int) -> Estimate | None:
+        rows = said == cell
         return weighted_share(truth[rows], weights[rows]) if rows.any() else None
 
-    no, yes, unknown = map(estimate, cells)
+    no, yes, unknown = map(estimate, (NO, YES, UNKNOWN))
     if not (no and yes and yes.value > no.value):
         # λ is 0: the sample shows no sign that the predictions help.
         return weighted_share(truth, weights)

@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 
 from unstick.optimizers.panel.questions import choose_questions
-from unstick.optimizers.panel.stacking import MOST_REMEMBERED, Source, answered, remembered, stack
+from unstick.optimizers.panel.stacking import (
+    MOST_REMEMBERED,
+    Source,
+    Stack,
+    answered,
+    remembered,
+    stack,
+)
 from unstick.optimizers.proposer import Proposer
 from unstick.optimizers.teleprompter import Optimizer
 from unstick.programs.counts import Flags, Floats, Objective
@@ -87,7 +94,7 @@ class PanelOptimizer(Optimizer):
         # Expected counts under calibrated probabilities give a steadier cut than the labels do.
         rule = Rule.fit(whole.probabilities, whole.probabilities, objective)
         policy = Policy(
-            with_state=with_state, contributions=_contributions(sources, gold, task, trusted)
+            with_state=with_state, contributions=_contributions(whole, sources, gold, task, trusted)
         )
         if self.max_corruption is None:
             policy, mixed = _thrifty(
@@ -121,10 +128,8 @@ def check_bound(max_corruption: float | None) -> None:
 
 
 def _contributions(
-    sources: dict[str, Source], gold: Flags, task: Task, trusted: list[str]
+    whole: Stack, sources: dict[str, Source], gold: Flags, task: Task, trusted: list[str]
 ) -> tuple[Contribution, ...]:
-    whole = stack(sources, gold, task.multilabel, trusted)
-
     def loss_without(left_out: str) -> float:
         rest = {name: source for name, source in sources.items() if name != left_out}
         return stack(rest, gold, task.multilabel, trusted).loss - whole.loss
