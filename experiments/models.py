@@ -30,7 +30,8 @@ def open_model(name: Any, access: Access, budget: Budget, revision: str | None =
     if name.startswith(LOCAL):
         from unstick.programs.models.local.model import LocalModel
 
-        return LocalModel(name, revision=revision, budget=budget)
+        precision = None if access.precision == "auto" else access.precision
+        return LocalModel(name, revision=revision, precision=precision, budget=budget)
 
     from unstick.programs.models.remote.model import RemoteModel
     from unstick.programs.models.remote.price import Price

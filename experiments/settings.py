@@ -30,6 +30,9 @@ class Access:
         "'stated' has an API model state its confidence, even with log-probabilities.",
         MODELS,
     )
+    precision: Literal["auto", "fp32"] = option(
+        "auto", "'fp32' runs a local model without rounding, and more slowly.", MODELS
+    )
     concurrency: int = option(16, "Requests in flight to an API model.", MODELS)
     price: str | None = option(None, "Dollars for a million tokens, as INPUT,OUTPUT.", SPENDING)
     max_calls: int | None = option(None, "Stop after this many model calls.", SPENDING)

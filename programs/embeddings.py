@@ -89,12 +89,12 @@ def _network(source: Any) -> Any:
     import transformers
     from sentence_transformers import SentenceTransformer
 
-    from unstick.programs.models.local.hardware import PRECISIONS, best_device, best_precision
+    from unstick.programs.models.local.hardware import DTYPES, best_device, best_precision
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     device = best_device()
-    precision = {"dtype": PRECISIONS[best_precision(device)]}
+    precision = {"dtype": DTYPES[best_precision(device)]}
     return SentenceTransformer(
         source.place, device=device, model_kwargs=precision, **source.arguments
     )

@@ -8,8 +8,14 @@ BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 
 @pytest.fixture(autouse=True)
-def own_folders(tmp_path, monkeypatch):
-    """Each test has its own working folder, answer cache, data folder and MLflow store."""
+def own_folders(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test has its own working folder, answer cache, data folder and MLflow store.
+
+    Only the int8 conversions are shared, since each takes seconds.
+    """
+    (conversions := tmp_path_factory.getbasetemp() / "int8").mkdir(exist_ok=True)
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache" / "int8").symlink_to(conversions)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UNSTICK_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("UNSTICK_DATA", str(tmp_path / "data"))

@@ -1,50 +1,43 @@
 """Find out whether a better prompt really fixes a model's labelling errors."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from unstick.api import (
-        PanelOptimizer,
-        Race,
-        Task,
-        UnstickError,
-        annotate,
-        compare,
-        datasets,
-        estimate,
-        export,
-        lm,
-        load,
-        optimize,
-        sample,
-        study,
-    )
+    from unstick.api import *  # noqa: F403
+    from unstick.optimizers.panel.optimizer import PanelOptimizer as PanelOptimizer
+    from unstick.optimizers.race.optimizer import Race as Race
+    from unstick.programs.errors import UnstickError as UnstickError
+    from unstick.programs.task import Task as Task
 
-__all__ = [
-    "PanelOptimizer",
-    "Race",
-    "Task",
-    "UnstickError",
-    "annotate",
-    "compare",
-    "datasets",
-    "estimate",
-    "export",
-    "lm",
-    "load",
-    "optimize",
-    "sample",
-    "study",
-]
+# Each name is imported when it is first used, so that a command pays only for what it needs.
+_HOMES = {
+    "PanelOptimizer": "optimizers.panel.optimizer",
+    "Race": "optimizers.race.optimizer",
+    "Task": "programs.task",
+    "UnstickError": "programs.errors",
+} | dict.fromkeys(
+    (
+        "annotate",
+        "compare",
+        "datasets",
+        "estimate",
+        "export",
+        "lm",
+        "load",
+        "optimize",
+        "sample",
+        "study",
+    ),
+    "api",
+)
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    # The API's imports are heavy, and `unstick --help` needs none of them.
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'unstick' has no attribute {name!r}")
-    from unstick import api
-
-    return getattr(api, name)
+    return getattr(import_module(f"unstick.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

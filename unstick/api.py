@@ -1,4 +1,7 @@
-"""The Python API. Each command is a function here, and each flag a keyword."""
+"""The Python API. Each command is a function here, and each flag a keyword.
+
+What only one function needs, it imports itself, which saves the others a second or two.
+"""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -8,14 +11,11 @@ from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 
-from unstick.experiments.comparison import compare_conditions
 from unstick.experiments.corpus.annotate import Annotated
 from unstick.experiments.corpus.annotate import annotate as annotate_corpus
-from unstick.experiments.corpus.estimate import estimate_shares
 from unstick.experiments.corpus.sheets import draw_sample, write_sheet
 from unstick.experiments.corpus.source import Corpus
 from unstick.experiments.data.catalog import overview
-from unstick.experiments.earlier_runs import compare_runs
 from unstick.experiments.loading import load_program
 from unstick.experiments.models import budget_of, open_model
 from unstick.experiments.result import Result
@@ -28,31 +28,11 @@ from unstick.experiments.settings import (
     several,
 )
 from unstick.experiments.studies import STUDIES
-from unstick.optimizers.panel.optimizer import PanelOptimizer
-from unstick.optimizers.race.optimizer import Race
-from unstick.programs.errors import UnstickError, unknown
+from unstick.programs.errors import unknown
 from unstick.programs.models.bridge import as_lm
 from unstick.programs.program import Program
 from unstick.programs.task import Task
-from unstick.tracking import registry
 from unstick.tracking.export import TASK_FILE
-
-__all__ = [
-    "PanelOptimizer",
-    "Race",
-    "Task",
-    "UnstickError",
-    "annotate",
-    "compare",
-    "datasets",
-    "estimate",
-    "export",
-    "lm",
-    "load",
-    "optimize",
-    "sample",
-    "study",
-]
 
 Source: TypeAlias = str | Path | pd.DataFrame
 Options = TypeVar("Options", bound=Access)
@@ -63,6 +43,8 @@ def optimize(dataset: Source | None = None, **options: Any) -> Result:
 
     With no data set, it runs on the bundled sample.
     """
+    from unstick.experiments.comparison import compare_conditions
+
     return compare_conditions(dataset, _checked(Settings, options))
 
 
@@ -84,6 +66,8 @@ def study(name: str, dataset: Source | Sequence[Source] = (), **options: Any) ->
 def export(run: str | Path | None = None, *, output: str | Path, register: bool = False) -> str:
     """Copy a Program to a new folder: the latest winner, or that of an MLflow run or a results
     folder. Returns the folder or, with `register`, the prompt's URI in MLflow's registry."""
+    from unstick.tracking import registry
+
     folder = registry.export_run(None if run is None else str(run), Path(output).expanduser())
     return registry.register(folder) if register else str(folder)
 
@@ -126,6 +110,8 @@ def estimate(
     prefix: str = "",
 ) -> pd.DataFrame:
     """Each label's share of an annotated corpus, corrected by a coded random sample."""
+    from unstick.experiments.corpus.estimate import estimate_shares
+
     shares = estimate_shares(
         file, sample, Path(program).expanduser(), group_column, text_column, prefix
     )
@@ -136,6 +122,8 @@ def estimate(
 
 def compare(*runs: str, out: str | Path | None = None) -> Result:
     """Compare the Conditions of earlier MLflow runs on their common test items."""
+    from unstick.experiments.earlier_runs import compare_runs
+
     return compare_runs(runs, out)
 
 

@@ -114,10 +114,10 @@ def annotate(
     **options: Any,
 ) -> None:
     """Label every row of a file. After a stop, the same command carries on."""
-    from unstick.display import show_table
-
     done = unstick.annotate(file, program, output, **options)
     if options["dry_run"]:
+        from unstick.display import show_table
+
         show_table(done)
     else:
         print(done)

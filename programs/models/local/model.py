@@ -11,24 +11,36 @@ import torch
 import transformers
 
 from unstick.programs.errors import UnstickError
+from unstick.programs.folders import cache_folder
 from unstick.programs.models.base import Answers, Model, Replies, Reply, Sampling
 from unstick.programs.models.budget import Budget
-from unstick.programs.models.local import packed, t5
-from unstick.programs.models.local.hardware import PRECISIONS, best_device, best_precision
+from unstick.programs.models.local import hardware
+from unstick.programs.models.local.arithmetic import Arithmetic, Prepacked
+from unstick.programs.models.local.llama import read_llama
+from unstick.programs.models.local.mixed import mixed_precision
 from unstick.programs.models.local.reader import Item, Reader, Reading, batches, read_plainly
 from unstick.programs.models.local.source import locate
+from unstick.programs.models.local.t5 import read_t5
 from unstick.programs.models.local.tokenizer import Tokenizer
 from unstick.programs.models.local.tree import AnswerTree
 
 PREFIX = "hf/"
 # Part of every cache key. Raise it with any change that moves a score.
-SCORING_VERSION = "1"
+SCORING_VERSION = "2"
+READERS: dict[str, Reader] = {"t5": read_t5} | dict.fromkeys(
+    ("llama", "mistral", "phi3", "qwen2", "qwen3"), read_llama
+)
 PROMPTS_AT_ONCE = 4096
 TOKENS_A_WRITING_BATCH = 4096
 # Room for an answer's own tokens, after the prompt of a decoder-only model.
 ANSWER_ROOM = 32
 # Where several answers may apply, one is on if it is at least this likely beside its best rival.
 RIVAL_SHARE = 0.5
+# An answer that wins by less than this in log-odds is scored again, in fp32. Rounding moves a
+# decoder-only network's scores about twice as far as T5's.
+CLOSE_CALL: dict[Reader, float] = {read_t5: 0.1, read_llama: 0.2}
+
+Request = tuple[str, Answers]
 
 
 class LocalModel(Model):
@@ -46,8 +58,9 @@ class LocalModel(Model):
     ) -> None:
         super().__init__(name, budget)
         self.source = locate(name.removeprefix(PREFIX), revision)
-        self.device = best_device()
-        self.precision = precision or best_precision(self.device)
+        self.device = hardware.best_device()
+        self.precision = precision or hardware.best_precision(self.device)
+        self.tokens_a_batch = hardware.tokens_a_batch(self.device)
         self._lock = threading.Lock()
         self._tree = lru_cache(256)(lambda words: AnswerTree(self.tokenizer.answers(words)))
 
@@ -73,11 +86,30 @@ class LocalModel(Model):
 
     @cached_property
     def network(self) -> Any:
+        """In the precision's dtype, for transformers' own forward pass."""
+        return self._network(hardware.DTYPES[self.precision])
+
+    @cached_property
+    def _weights(self) -> Any:
+        """For our own. A CPU leaves them as stored: unrounded, and mapped from their file."""
+        as_stored = self._prepacks and self.config.model_type in READERS
+        return self._network("auto") if as_stored else self.network
+
+    @property
+    def _prepacks(self) -> bool:
+        return self.precision != "fp32" and hardware.has_onednn(self.device)
+
+    @cached_property
+    def _arithmetic(self) -> Arithmetic:
+        if self.precision == "mixed" and self.config.model_type in READERS:
+            name = f"{self.source.revision}-{SCORING_VERSION}.npz"
+            return mixed_precision(self._weights, self._shares, cache_folder() / "int8" / name)
+        return (Prepacked if self._prepacks else Arithmetic)(hardware.DTYPES[self.precision])
+
+    def _network(self, dtype: torch.dtype | str) -> Any:
         seq2seq = self.config.is_encoder_decoder
         kind = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
-        network, loading = self._load(
-            kind, dtype=PRECISIONS[self.precision], output_loading_info=True
-        )
+        network, loading = self._load(kind, dtype=dtype, output_loading_info=True)
         if loading["missing_keys"] or not network.can_generate():
             raise UnstickError(f"{self.name} is not a language model that can write an answer.")
         return network.to(self.device).eval()
@@ -99,18 +131,50 @@ class LocalModel(Model):
         spelled = self.tokenizer.answers(words)
         return len(set(spelled)) == len(words) and min(self.readable_share(words)) > 0.5
 
-    def _score(self, requests: list[tuple[str, Answers]], state: bool) -> Replies:
+    def _score(self, requests: list[Request], state: bool) -> Replies:
+        margin = 0.0 if self.precision == "fp32" else CLOSE_CALL.get(self._reader, 0.0)
         for start in range(0, len(requests), PROMPTS_AT_ONCE):
-            some = requests[start : start + PROMPTS_AT_ONCE]
-            prompts = self.tokenizer.prompts([prompt for prompt, _ in some])
-            trees = [self._tree(answers.words) for _, answers in some]
-            items = [Item(*pair) for pair in zip(prompts, trees, strict=True)]
+            some = dict(enumerate(requests[start : start + PROMPTS_AT_ONCE], start))
+            close: dict[int, Request] = {}
             with self._running():
-                for readings in self._reader(self.network, items):
+                for replies in self._replies(some, self._arithmetic, state):
+                    for at, reply in replies.items():
+                        if margin and _is_close(reply, some[at][1].several, margin):
+                            close[at] = some[at]
+                    yield {at: reply for at, reply in replies.items() if at not in close}
+                yield from self._replies(close, Arithmetic(torch.float32), state)
+
+    def _shares(self, requests: Sequence[Request], arithmetic: Arithmetic) -> list[list[float]]:
+        ready = self._replies(dict(enumerate(requests)), arithmetic, state=False)
+        replies = {at: reply for batch in ready for at, reply in batch.items()}
+        return [list(replies[at].probabilities) for at in range(len(requests))]
+
+    def _replies(
+        self, requests: dict[int, Request], arithmetic: Arithmetic, state: bool
+    ) -> Replies:
+        """When memory runs out, what is left is read in batches of half the size."""
+        prompts = self.tokenizer.prompts([prompt for prompt, _ in requests.values()])
+        left = {
+            at: Item(prompt, self._tree(answers.words))
+            for (at, (_, answers)), prompt in zip(requests.items(), prompts, strict=True)
+        }
+        while left:
+            places, items = list(left), list(left.values())
+            try:
+                for readings in self._reader(self._weights, items, arithmetic, self.tokens_a_batch):
+                    done = {places[at]: reading for at, reading in readings.items()}
                     yield {
-                        start + at: _reply(items[at], reading, some[at][1].several, state)
-                        for at, reading in readings.items()
+                        at: _reply(left.pop(at), reading, requests[at][1].several, state)
+                        for at, reading in done.items()
                     }
+            except RuntimeError as error:
+                if not hardware.is_out_of_memory(error):
+                    raise
+                if not self.tokens_a_batch:
+                    raise UnstickError(
+                        f"{self.name} runs out of memory on a single prompt. Use a smaller model."
+                    ) from None
+                self.tokens_a_batch //= 2
 
     def _generate(self, prompts: list[str], sampling: Sampling) -> Replies:
         tokens = self.tokenizer.prompts(prompts, scoring=False)
@@ -144,11 +208,7 @@ class LocalModel(Model):
 
     @property
     def _reader(self) -> Reader:
-        if self.config.model_type in t5.ARCHITECTURES:
-            return t5.read_t5
-        return (
-            packed.read_packed if self.config.model_type in packed.ARCHITECTURES else read_plainly
-        )
+        return READERS.get(self.config.model_type, read_plainly)
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -176,3 +236,13 @@ def _reply(item: Item, reading: Reading, several: bool, state: bool) -> Reply:
         state=reading.state.cpu().half().numpy().tobytes() if state else b"",
         tokens=len(item.prompt),
     )
+
+
+def _is_close(reply: Reply, several: bool, margin: float) -> bool:
+    """Whether rounding could have decided it. An output that was not a number is retried too."""
+    if reply.status != "ok":
+        return True
+    *_, second, first = shares = np.sort(reply.probabilities)
+    leads = np.maximum(shares, 1 - shares) if several else first
+    rivals = 1 - leads if several else second
+    return bool(np.any(leads < rivals * np.exp(margin)))

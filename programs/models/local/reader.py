@@ -6,7 +6,11 @@ from typing import Any
 
 import torch
 
+from unstick.programs.models.local.arithmetic import Arithmetic
 from unstick.programs.models.local.tree import AnswerTree
+
+# The share of a full batch at which padding costs more than starting another.
+MOST_PADDING = 0.08
 
 
 @dataclass(frozen=True)
@@ -23,16 +27,17 @@ class Reading:
     state: torch.Tensor
 
 
-# Reads the items with a network, and yields readings by the position of their item.
-Reader = Callable[[Any, Sequence[Item]], Iterator[dict[int, Reading]]]
+# Reads items with a network, so many tokens at once, and yields readings by their item's position.
+Reader = Callable[[Any, Sequence[Item], Arithmetic, int], Iterator[dict[int, Reading]]]
 
 
 def batches(order: Sequence[int], sizes: Sequence[int], limit: int) -> Iterator[list[int]]:
-    """Runs of `order` whose sizes add up to at most `limit`, or that hold one item."""
+    """Runs of `order`, shortest first, that with their padding fit `limit`, or hold one item."""
     batch: list[int] = []
     total = 0
     for position in order:
-        if batch and total + sizes[position] > limit:
+        padded = len(batch) * sizes[position]
+        if batch and (padded + sizes[position] > limit or padded - total > limit * MOST_PADDING):
             yield batch
             batch, total = [], 0
         batch.append(position)
@@ -41,12 +46,9 @@ def batches(order: Sequence[int], sizes: Sequence[int], limit: int) -> Iterator[
         yield batch
 
 
-def tokens_a_batch(network: Any) -> int:
-    # A CPU is fastest while a batch's activations stay in its cache; a GPU wants far more at once.
-    return 1024 if network.device.type == "cpu" else 8192
-
-
-def read_plainly(network: Any, items: Sequence[Item]) -> Iterator[dict[int, Reading]]:
+def read_plainly(
+    network: Any, items: Sequence[Item], arithmetic: Arithmetic, limit: int
+) -> Iterator[dict[int, Reading]]:
     """One ordinary forward pass for each item and node. Slow, but right for any architecture."""
 
     def last_step(prompt: list[int], answer: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor]:

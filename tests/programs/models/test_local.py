@@ -8,9 +8,9 @@ from scripted import SMALL_CHAT, SMALL_T5
 
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Answers, Sampling
-from unstick.programs.models.local import packed, t5
-from unstick.programs.models.local.model import LocalModel
-from unstick.programs.models.local.reader import Item, read_plainly
+from unstick.programs.models.local import arithmetic, t5
+from unstick.programs.models.local.model import READERS, LocalModel
+from unstick.programs.models.local.reader import Item, batches, read_plainly
 from unstick.programs.models.local.tree import AnswerTree
 
 HEAD = "Which label fits the text?\nOptions: hate, hate speech, hateful joke, normal\nText: "
@@ -48,7 +48,7 @@ def one_plain_pass_each(network, prompt, answers):
 
 
 @pytest.mark.parametrize("name", [SMALL_T5, SMALL_CHAT])
-def test_batched_packed_and_prefix_cached_scores_equal_a_plain_forward_pass(name):
+def test_batched_and_prefix_cached_scores_equal_a_plain_forward_pass(name):
     model = model_of(name)
     answers = [Answers(WORDS), Answers(WORDS), Answers(("normal", "hate")), Answers(WORDS)]
     replies = model.score(PROMPTS, answers)
@@ -78,34 +78,68 @@ def tiny(kind):
         )
     else:
         sizes |= {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
-        sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "initializer_range": 0.3}
+        sizes |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.3}
+        if kind == "phi3":
+            sizes["partial_rotary_factor"] = 0.5
         config = transformers.AutoConfig.for_model(kind, **sizes)
-        return transformers.AutoModelForCausalLM.from_config(config).eval()
+        network = transformers.AutoModelForCausalLM.from_config(config).eval()
+        # Biases start at 0 and norms at 1, where leaving one out would go unseen.
+        for weights in network.parameters():
+            weights.data += 0.1 * torch.randn_like(weights)
+        return network
     config.decoder_start_token_id = 0
     return transformers.AutoModelForSeq2SeqLM.from_config(config).eval()
 
 
-@pytest.mark.parametrize(
-    ("kind", "read"),
-    [
-        *((kind, packed.read_packed) for kind in sorted(packed.ARCHITECTURES)),
-        ("t5", t5.read_t5),
-        ("bart", read_plainly),
-        ("opt", read_plainly),
-    ],
-)
-def test_every_architecture_is_read_rightly_over_several_batches(kind, read, monkeypatch):
-    for module in (packed, t5):
-        monkeypatch.setattr(module, "tokens_a_batch", lambda network: 40)
-    network, answers = tiny(kind), [(5, 6, 7, 1), (5, 6, 8, 1), (5, 9, 1), (4, 1)]
-    tree, rng = AnswerTree(answers), np.random.default_rng(0)
-    prompts = [[2, 3, 4, *rng.integers(2, 50, size).tolist()] for size in (1, 9, 3, 20, 2, 2)]
+@pytest.mark.parametrize("kind", [*READERS, "bart", "gpt2"])
+@pytest.mark.parametrize("most_scores", [arithmetic.MOST_SCORES, 0], ids=["short", "long"])
+def test_every_architecture_is_read_rightly_over_several_batches(kind, most_scores, monkeypatch):
+    monkeypatch.setattr(arithmetic, "MOST_SCORES", most_scores)
+    network, read = tiny(kind), READERS.get(kind, read_plainly)
+    choices = [[(5, 6, 7, 1), (5, 6, 8, 1), (5, 9, 1), (4, 1)], [(7, 1), (8, 1)]] * 3
+    rng = np.random.default_rng(0)
+    prompts = [[2, 3, 4, *rng.integers(2, 50, size).tolist()] for size in (1, 9, 3, 20, 2, 6)]
+    items = [Item(*pair) for pair in zip(prompts, map(AnswerTree, choices), strict=True)]
     with torch.inference_mode():
-        batches = read(network, [Item(prompt, tree) for prompt in prompts])
-        readings = {at: reading for batch in batches for at, reading in batch.items()}
-    for at, prompt in enumerate(prompts):
-        plain = one_plain_pass_each(network, prompt, answers)
-        assert tree.probabilities(readings[at].logits) == pytest.approx(plain, abs=1e-4)
+        ready = read(network, items, arithmetic.Arithmetic(torch.float32), 40)
+        readings = {at: reading for batch in ready for at, reading in batch.items()}
+    for at, (item, answers) in enumerate(zip(items, choices, strict=True)):
+        plain = one_plain_pass_each(network, item.prompt, answers)
+        assert item.tree.probabilities(readings[at].logits) == pytest.approx(plain, abs=1e-4)
+
+
+def test_a_batch_fits_its_limit_with_its_padding_and_wastes_little():
+    sizes = [10] * 5 + [11] * 3 + [50, 300]
+    assert list(batches(range(10), sizes, 100)) == [list(range(8)), [8], [9]]
+    assert list(batches(range(3), [10, 10, 30], 100)) == [[0, 1], [2]]
+
+
+def short_of_memory(monkeypatch, most_items):
+    encode = t5._encode
+
+    def encode_within(encoder, prompts, arithmetic):
+        if len(prompts) > most_items:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return encode(encoder, prompts, arithmetic)
+
+    monkeypatch.setattr(t5, "_encode", encode_within)
+
+
+def test_running_out_of_memory_shrinks_the_batch_and_changes_no_answer(monkeypatch):
+    model = model_of(SMALL_T5)
+    asked = [(prompt, Answers(WORDS)) for prompt in PROMPTS]
+    with torch.inference_mode():
+        roomy = model._shares(asked, model._arithmetic)
+    short_of_memory(monkeypatch, most_items=1)
+    replies = model.score(PROMPTS, Answers(WORDS))
+    assert np.allclose([reply.probabilities for reply in replies], roomy, atol=1e-4)
+    assert 0 < model.tokens_a_batch < 100
+
+
+def test_a_prompt_that_fits_no_memory_is_refused(monkeypatch):
+    short_of_memory(monkeypatch, most_items=0)
+    with pytest.raises(UnstickError, match="out of memory on a single prompt"):
+        model_of(SMALL_T5).score(PROMPTS, Answers(WORDS))
 
 
 def test_a_hundred_labels_cost_one_pass_over_the_prompt(monkeypatch):
@@ -123,7 +157,7 @@ def test_cached_answers_load_no_weights_and_are_kept_apart_by_precision():
     again = LocalModel(SMALL_T5, precision="fp32")
     assert again.score(PROMPTS, Answers(WORDS)) == first[:4]
     assert again.usage.calls == 0
-    assert "network" not in vars(again)
+    assert not {"network", "_weights"} & set(vars(again))
 
     coarse = LocalModel(SMALL_T5, precision="bf16")
     replies = coarse.score(PROMPTS, Answers(WORDS))

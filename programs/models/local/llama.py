@@ -1,0 +1,118 @@
+"""A forward pass for Llama and its kin that computes the prompts' shared beginning once."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from unstick.programs.models.local.arithmetic import HIDDEN, Arithmetic, attend, norm
+from unstick.programs.models.local.reader import Item, Reading, batches
+
+# For each layer, the keys and values of the tokens that all prompts start with.
+Prefix = list[tuple[Tensor, Tensor]]
+
+
+def read_llama(
+    network: Any, items: Sequence[Item], arithmetic: Arithmetic, limit: int
+) -> Iterator[dict[int, Reading]]:
+    shared = _shared_length([item.prompt for item in items])
+    prefix = _prefix(network.model, items[0], shared, arithmetic.dtype) if shared else []
+    own = [Item(item.prompt[shared:], item.tree) for item in items]
+    sizes = [len(item.prompt) + len(item.tree.tokens) for item in own]
+    for batch in batches(sorted(range(len(own)), key=sizes.__getitem__), sizes, limit):
+        states, _ = _run(network.model, [own[at] for at in batch], arithmetic, prefix)
+        yield {
+            at: Reading(items[at].tree.logits(nodes, network.lm_head), nodes[0])
+            for at, nodes in zip(batch, states, strict=True)
+        }
+
+
+def _shared_length(prompts: list[list[int]]) -> int:
+    """How many leading tokens several prompts have in common. Each keeps one of its own."""
+    first, last = min(prompts), max(prompts)
+    longest = min(map(len, prompts)) - 1 if len(prompts) > 1 else 0
+    return next((at for at in range(longest) if first[at] != last[at]), longest)
+
+
+def _prefix(model: Any, item: Item, shared: int, dtype: torch.dtype) -> Prefix:
+    """Computed in fp32, because its rounding would push every item the same way."""
+    _, whole = _run(model, [Item(item.prompt[:shared], item.tree)], Arithmetic(torch.float32), [])
+    return [(key[:, :, :shared].to(dtype), value[:, :, :shared].to(dtype)) for key, value in whole]
+
+
+def _run(
+    model: Any, items: list[Item], arithmetic: Arithmetic, prefix: Prefix
+) -> tuple[Tensor, Prefix]:
+    """The hidden states at each item's tree, and the keys and values of the items' own tokens."""
+    shared = prefix[0][0].shape[2] if prefix else 0
+    tokens, positions, nodes, bias = (part.to(model.device) for part in _lay_out(items, shared))
+    hidden = model.embed_tokens(tokens).float()
+    cos, sin = (part[:, None] for part in model.rotary_emb(hidden, positions))
+    computed = []
+    for depth, block in enumerate(model.layers):
+        attention, mlp = block.self_attn, block.mlp
+        query, key, value = _heads(attention, norm(block.input_layernorm, hidden), arithmetic)
+        query = _rotate(query, cos, sin).mul_(attention.scaling).to(value.dtype)
+        key = _rotate(key, cos, sin).to(value.dtype)
+        if prefix:
+            key, value = (
+                torch.cat([before.expand(len(items), -1, -1, -1), own], dim=2)
+                for before, own in zip(prefix[depth], (key, value), strict=True)
+            )
+        else:
+            computed.append((key, value))
+        mixed = attend(query, key, value, bias)
+        if block is model.layers[-1]:
+            # No later layer reads the other tokens.
+            hidden, mixed = (part.take_along_dim(nodes[..., None], 1) for part in (hidden, mixed))
+        hidden += arithmetic.project(mixed, attention.o_proj)
+        widening = [mlp.gate_up_proj] if _is_phi(attention) else [mlp.gate_proj, mlp.up_proj]
+        normed = norm(block.post_attention_layernorm, hidden)
+        inner = arithmetic.project_roughly(normed, *widening, gate=model.config.hidden_act)
+        hidden += arithmetic.project(inner, mlp.down_proj)
+    return norm(model.norm, hidden), computed
+
+
+def _lay_out(items: list[Item], shared: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """A row for each item: its tokens, their positions, where its nodes are, and what sees what."""
+    tokens = pad_sequence([torch.tensor(item.prompt + item.tree.tokens) for item in items], True)
+    rows, width = tokens.shape
+    positions = torch.arange(width).repeat(rows, 1)
+    sees = torch.ones(rows, width, width, dtype=torch.bool).tril()
+    nodes = []
+    for row, item in enumerate(items):
+        root = len(item.prompt) - 1
+        tree = slice(root, root + len(item.tree.nodes))
+        positions[row, tree] = root + item.tree.depths
+        sees[row, tree, tree] = item.tree.sees
+        nodes.append(torch.arange(tree.start, tree.stop))
+    bias = torch.nn.functional.pad(torch.where(sees, 0.0, HIDDEN), (shared, 0))
+    return tokens, shared + positions, pad_sequence(nodes, True), bias[:, None]
+
+
+def _heads(attention: Any, normed: Tensor, arithmetic: Arithmetic) -> list[Tensor]:
+    names = ["qkv_proj"] if _is_phi(attention) else ["q_proj", "k_proj", "v_proj"]
+    joined = arithmetic.project_roughly(normed, *(getattr(attention, name) for name in names))
+    counts = [attention.config.num_attention_heads, *2 * [attention.config.num_key_value_heads]]
+    query, key, value = joined.unflatten(-1, (-1, attention.head_dim)).split(counts, dim=2)
+    if hasattr(attention, "q_norm"):
+        query, key = norm(attention.q_norm, query), norm(attention.k_norm, key)
+    return [part.transpose(1, 2) for part in (query, key, value)]
+
+
+def _rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Rotary positions, in fp32."""
+    heads = heads.to(torch.float32, memory_format=torch.contiguous_format)
+    half = cos.shape[-1] // 2
+    first, second = heads[..., :half], heads[..., half : 2 * half]
+    turned = heads.clone()
+    turned[..., :half].mul_(cos[..., :half]).addcmul_(second, sin[..., :half], value=-1)
+    turned[..., half : 2 * half].mul_(cos[..., half:]).addcmul_(first, sin[..., half:])
+    return turned
+
+
+def _is_phi(attention: Any) -> bool:
+    """Phi-3 stores the layers that read the same inputs as one."""
+    return hasattr(attention, "qkv_proj")
