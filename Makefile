@@ -5,7 +5,7 @@ READY_TO_DEVELOP := .venv/.installed-dev
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 LINKS := .venv/links
 
-.PHONY: setup run test lint
+.PHONY: setup run test lint bench
 
 setup: $(READY)
 
@@ -25,6 +25,10 @@ run: $(READY)
 
 test: $(READY_TO_DEVELOP)
 	$(BIN)/python -m pytest
+
+bench: $(READY)
+	$(INSTALL) '.[bench]'
+	$(BIN)/python benchmarks/speed/run.py $(PARTS)
 
 # mypy and import-linter cannot follow pyproject's folder mapping, so they read a tree of links
 # in the shape of the installed package.

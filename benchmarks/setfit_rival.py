@@ -1,4 +1,4 @@
-"""SetFit as a rival: a fine-tuned sentence encoder. Needs `pip install '.[bench]'`."""
+"""SetFit as a rival: a fine-tuned sentence encoder. Needs `pip install '.[setfit]'`."""
 
 import tempfile
 

@@ -54,6 +54,18 @@ class Export:
     folders: tuple[str, ...] = ()
 
     def write(self, folder: Path, findings: Findings) -> None:
+        """The Program, and beside it the files that are for people and other tools."""
+        program = self.program
+        self.write_program(folder)
+        files = {"prompt.txt": program.describe(), "README.md": card(program, self.key, findings)}
+        if isinstance(program, PromptProgram) and program.has_one_prompt:
+            messages = [{"role": "user", "content": program.describe()}]
+            files["messages.json"] = json.dumps(messages, indent=2, ensure_ascii=False)
+            program.predict.save(folder / "dspy.json")
+        _write_texts(folder, files)
+
+    def write_program(self, folder: Path) -> None:
+        """All that loading needs."""
         program = self.program
         settings, arrays = program.parts()
         stored = Stored(
@@ -67,21 +79,18 @@ class Export:
             shifts=list(program.rule.shifts or [0.0] * len(program.task.labels)),
             settings=settings,
         )
-        files = {
-            PROGRAM_FILE: stored.model_dump_json(indent=2),
-            TASK_FILE: program.task.to_toml(),
-            "prompt.txt": program.describe(),
-            "README.md": card(program, self.key, findings),
-        }
         folder.mkdir(parents=True)
-        if isinstance(program, PromptProgram) and program.has_one_prompt:
-            messages = [{"role": "user", "content": program.describe()}]
-            files["messages.json"] = json.dumps(messages, indent=2, ensure_ascii=False)
-            program.predict.save(folder / "dspy.json")
-        for name, text in files.items():
-            (folder / name).write_text(text, encoding="utf-8", newline="\n")
+        _write_texts(
+            folder,
+            {PROGRAM_FILE: stored.model_dump_json(indent=2), TASK_FILE: program.task.to_toml()},
+        )
         if arrays:
             np.savez_compressed(folder / PARTS_FILE, allow_pickle=False, **arrays)
+
+
+def _write_texts(folder: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).write_text(text, encoding="utf-8", newline="\n")
 
 
 def fingerprint(text: str) -> str:

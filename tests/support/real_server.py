@@ -14,12 +14,12 @@ LONGEST_START = 300
 
 
 @contextmanager
-def real_server():
+def real_server(dtype="float32"):
     """Yield the API base of a server that answers to `MODEL`."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     command = [Path(sys.executable).with_name("transformers"), "serve", REPOSITORY]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--device", "cpu", "--dtype", "float32"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--device", "cpu", "--dtype", dtype]
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, stdout=log, stderr=log)
         try:

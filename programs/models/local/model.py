@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import transformers
 
+from unstick.programs.counts import Floats
 from unstick.programs.errors import UnstickError
 from unstick.programs.folders import cache_folder
 from unstick.programs.models.base import Answers, Model, Replies, Reply, Sampling
@@ -37,8 +38,8 @@ ANSWER_ROOM = 32
 # Where several answers may apply, one is on if it is at least this likely beside its best rival.
 RIVAL_SHARE = 0.5
 # An answer that wins by less than this in log-odds is scored again, in fp32. Rounding moves a
-# decoder-only network's scores about twice as far as T5's.
-CLOSE_CALL: dict[Reader, float] = {read_t5: 0.1, read_llama: 0.2}
+# decoder-only network's scores further than T5's.
+CLOSE_CALL: dict[Reader, float] = {read_t5: 0.15, read_llama: 0.2}
 
 Request = tuple[str, Answers]
 
@@ -228,14 +229,17 @@ def _reply(item: Item, reading: Reading, several: bool, state: bool) -> Reply:
     shares = np.array(item.tree.probabilities(reading.logits))
     if not np.isfinite(shares).all():
         return Reply(status="failed", text="The model's output was not a number.")
-    if several:
-        second, first = map(float, np.sort(shares)[-2:])
-        shares = shares / (shares + RIVAL_SHARE * np.where(shares == first, second, first))
     return Reply(
-        probabilities=tuple(shares),
+        probabilities=tuple(against_best_rival(shares) if several else shares),
         state=reading.state.cpu().half().numpy().tobytes() if state else b"",
         tokens=len(item.prompt),
     )
+
+
+def against_best_rival(shares: Floats) -> Floats:
+    """From shares that sum to 1, to each answer's own probability of applying."""
+    second, first = map(float, np.sort(shares)[-2:])
+    return shares / (shares + RIVAL_SHARE * np.where(shares == first, second, first))
 
 
 def _is_close(reply: Reply, several: bool, margin: float) -> bool:

@@ -20,11 +20,12 @@ class Tokenizer:
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
 
     def prompts(self, prompts: Sequence[str], scoring: bool = True) -> list[list[int]]:
+        return self._encode(self.as_sent(prompts, scoring), add_special_tokens=not self.is_chat)
+
+    def as_sent(self, prompts: Sequence[str], scoring: bool = True) -> list[str]:
         texts = [self._defuse(prompt) for prompt in prompts]
-        if self.is_chat:
-            lead_in = CHAT_LEAD_IN if scoring else ""
-            texts = [self._as_chat(text) + lead_in for text in texts]
-        return self._encode(texts, add_special_tokens=not self.is_chat)
+        lead_in = CHAT_LEAD_IN if scoring else ""
+        return [self._as_chat(text) + lead_in for text in texts] if self.is_chat else texts
 
     def answers(self, words: Sequence[str]) -> list[Tokens]:
         """Each word ends in the end token, which tells it from a longer word that it starts."""

@@ -1,28 +1,18 @@
-"""Labelling a corpus: the panel's speed beside the definition prompt's, and memory by size.
+"""The panel's speed on a corpus, beside the definition prompt's.
 
-python benchmarks/corpus.py speed --dataset gametox
-python benchmarks/corpus.py memory
+python benchmarks/panel.py --dataset gametox
 """
 
 import argparse
 import copy
-import os
-import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
 
-import pandas as pd
-
-import unstick
 from unstick.experiments.conditions import choose_conditions
 from unstick.experiments.settings import Settings
 from unstick.experiments.study import Study
-from unstick.programs.handwritten import hand_written
-from unstick.programs.models.base import Model, Reply
 from unstick.programs.models.cache import Cache
 
 
@@ -61,46 +51,9 @@ def speed(dataset: str, items: int) -> None:
     )
 
 
-class Instant(Model):
-    """Takes no time or memory of its own, so that what is measured is the rest of the job."""
-
-    identity = property(lambda self: {"model": "instant"})
-
-    def _score(self, requests, state):
-        yield dict.fromkeys(range(len(requests)), Reply(probabilities=(0.7, 0.3)))
-
-    def _generate(self, prompts, sampling):
-        raise NotImplementedError
-
-
-def label_file(rows: int) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["UNSTICK_CACHE"] = folder
-        corpus = Path(folder, "corpus.csv")
-        for start in range(0, rows, 10_000):
-            numbers = pd.Series(range(start, start + 10_000))
-            part = pd.DataFrame(
-                {"id": numbers, "text": "a distinct message, number " + numbers.astype(str)}
-            )
-            part.to_csv(corpus, mode="a", header=not start, index=False)
-        program = hand_written(unstick.Task(labels=["toxic", "normal"]), Instant("instant"))
-        began = time.perf_counter()
-        unstick.annotate(corpus, program, Path(folder, "labelled.csv"), quiet=True)
-        seconds = time.perf_counter() - began
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{rows:>9,} rows: {seconds:5.1f} s, peak memory {peak:,.0f} MB"
-
-
-def memory() -> None:
-    for rows in 100_000, 1_000_000:
-        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-            print(fresh.submit(label_file, rows).result())
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["speed", "memory"])
     parser.add_argument("--dataset", default="gametox")
     parser.add_argument("--items", type=int, default=5000)
     arguments = parser.parse_args()
-    speed(arguments.dataset, arguments.items) if arguments.what == "speed" else memory()
+    speed(arguments.dataset, arguments.items)
