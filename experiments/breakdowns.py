@@ -81,10 +81,8 @@ def by_label(predictions: pd.DataFrame, winner: pd.Series) -> pd.DataFrame:
 def by_agreement(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for key in results[KEY].to_dict("records"):
-        own, reference = (
-            rows_of(predictions, key),
-            rows_of(predictions, key | {"condition": REFERENCE}),
-        )
+        own = rows_of(predictions, key)
+        reference = rows_of(predictions, key | {"condition": REFERENCE})
         for disputed, items in own.groupby("disputed"):
             rows.append(
                 key

@@ -12,6 +12,7 @@ from unstick.experiments.charts import comparison_charts
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.job import Job
+from unstick.experiments.preview import preview
 from unstick.experiments.result import Result
 from unstick.experiments.runner import final_program
 from unstick.experiments.settings import Settings
@@ -20,13 +21,13 @@ from unstick.experiments.tables import tabulate
 from unstick.experiments.verdict import Verdict
 from unstick.programs.counts import Objective
 from unstick.tracking.export import BEST, BEST_PROMPT, Export
-from unstick.tracking.findings import KEY, Findings
+from unstick.tracking.findings import KEY, THRESHOLD, Findings
 
 
 def compare_conditions(source: Any, settings: Settings) -> Result:
     study = Study("optimize", [source], settings)
     jobs = study.jobs(partial(asked_conditions, study))
-    return study.conduct(study.preview(jobs), partial(_work, study, jobs))
+    return study.conduct(preview(jobs), partial(_work, study, jobs))
 
 
 def asked_conditions(
@@ -68,13 +69,14 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
     exports = _exports(study, verdict)
     if len(runs[0].plan.splits) > 1:
         prompts = tables["prompts"]
+        plain = prompts["condition"].str.removesuffix(THRESHOLD)
         for export in exports:
-            prompts.loc[(prompts[KEY] == pd.Series(export.key)).all(axis=1), "prompt"] = (
-                export.program.describe()
-            )
+            same = plain == export.key["condition"].removesuffix(THRESHOLD)
+            same &= prompts["model"] == export.key["model"]
+            prompts.loc[same, "prompt"] = export.program.describe()
         study.notes += [
             verdict.on_choosing,
-            "Prompts are shown as in the first fold, and the winner's as shipped.",
+            "Prompts are shown as in the first fold, and the exported ones as shipped.",
         ]
     return findings, exports
 

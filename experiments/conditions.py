@@ -1,28 +1,17 @@
 """Conditions: the named ways to get a Program from a Task and training rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
+from pkgutil import resolve_name
+from typing import Any
 
-import pandas as pd
-
-from unstick.optimizers.bootstrap import bootstrap
-from unstick.optimizers.effort import SEARCH_CALLS, Effort
-from unstick.optimizers.gepa import gepa
-from unstick.optimizers.mipro import mipro
-from unstick.optimizers.panel.optimizer import PanelOptimizer
+from unstick.optimizers.effort import SEARCH_CALLS
 from unstick.optimizers.panel.questions import SCREENING_CALLS
-from unstick.optimizers.proposer import Proposer
-from unstick.optimizers.race.optimizer import Race
-from unstick.optimizers.supervised import supervised
-from unstick.programs.counts import Objective
+from unstick.optimizers.setup import Setup
 from unstick.programs.errors import UnstickError, unknown
-from unstick.programs.examples import as_examples, draw_examples
 from unstick.programs.handwritten import MISALIGNED, from_template, hand_written
-from unstick.programs.models.base import Model
 from unstick.programs.program import Program
-from unstick.programs.prompted import PromptProgram
-from unstick.programs.retrieval import RetrievalProgram
 from unstick.programs.task import Task
 from unstick.tracking.findings import REFERENCE, THRESHOLD, Kind
 
@@ -42,31 +31,6 @@ PAPER = (
     *(f"misaligned-{name}" for name in MISALIGNED),
     *("mipro-no-definition", "mipro"),
 )
-
-
-@dataclass(frozen=True)
-class Setup:
-    """All that a Condition is given. The test rows are not in it."""
-
-    task: Task
-    model: Model
-    train: pd.DataFrame
-    objective: Objective
-    seed: int = 0
-    proposer: Proposer = field(default_factory=Proposer)
-    effort: Effort = "light"
-    max_corruption: float | None = None
-
-    @property
-    def searchable(self) -> pd.DataFrame:
-        """The validation rows are kept from every search, for choosing among Conditions."""
-        return self.train[~self.train["validation"]]
-
-    def prompt(self, definition: bool = True, examples: bool = False) -> PromptProgram:
-        shown = draw_examples(self.searchable, self.task, self.seed) if examples else ()
-        return hand_written(
-            self.task, self.model, self.task.definition if definition else None, shown
-        )
 
 
 @dataclass(frozen=True)
@@ -116,44 +80,19 @@ def _own_prompt(template: str, setup: Setup) -> Program:
     return from_template(setup.task, setup.model, template)
 
 
-def _bootstrap(setup: Setup) -> Program:
-    return bootstrap(setup.prompt(), setup.searchable)
+def _optimizer(place: str, **options: Any) -> Callable[[Setup], Program]:
+    """The function at `module:name` in `optimizers/`, imported when it first runs."""
+    return lambda setup: resolve_name(f"unstick.optimizers.{place}")(setup, **options)
 
 
-def _mipro(setup: Setup, definition: bool = True) -> Program:
-    start = setup.prompt(definition)
-    return mipro(start, setup.searchable, setup.proposer, setup.seed, setup.effort)
-
-
-def _gepa(setup: Setup) -> Program:
-    return gepa(setup.prompt(), setup.searchable, setup.proposer, setup.seed, setup.effort)
-
-
-def _race(setup: Setup) -> Program:
-    race = Race(seed=setup.seed, budget=SEARCH_CALLS[setup.effort], proposer=setup.proposer)
-    return race.fit(setup.prompt(), setup.searchable, setup.objective)
-
-
-def _retrieval(setup: Setup) -> Program:
-    return RetrievalProgram.of(setup.prompt(), as_examples(setup.searchable))
-
-
-def _supervised(setup: Setup) -> Program:
-    return supervised(setup.task, setup.train, setup.objective, setup.seed)
-
-
-def _panel(setup: Setup) -> Program:
-    panel = PanelOptimizer(
-        seed=setup.seed, max_corruption=setup.max_corruption, proposer=setup.proposer
-    )
-    return panel.fit(setup.prompt(), setup.train, setup.objective)
-
-
-def _searching(
-    name: str, build: Callable[[Setup], Program], start: str = "definition"
-) -> Condition:
+def _search(name: str, place: str, start: str = "definition", **options: Any) -> Condition:
+    """An optimizer that makes as many calls as `--effort` says."""
     return Condition(
-        name, "optimized", build, search_calls=lambda setup: SEARCH_CALLS[setup.effort], start=start
+        name,
+        "optimized",
+        _optimizer(place, **options),
+        search_calls=lambda setup: SEARCH_CALLS[setup.effort],
+        start=start,
     )
 
 
@@ -172,18 +111,22 @@ BUILT_IN = [
         for name, text in MISALIGNED.items()
     ),
     Condition(
-        "bootstrap", "optimized", _bootstrap, search_calls=lambda setup: 20, start="definition"
+        "bootstrap",
+        "optimized",
+        _optimizer("bootstrap:bootstrap"),
+        search_calls=lambda setup: 20,
+        start="definition",
     ),
-    _searching("mipro", _mipro),
-    _searching("mipro-no-definition", partial(_mipro, definition=False), start=REFERENCE),
-    _searching("gepa", _gepa),
-    _searching("race", _race),
-    Condition("retrieval", "trained", _retrieval, start="definition"),
-    Condition("supervised", "trained", _supervised, calls_an_item=0),
+    _search("mipro", "mipro:mipro"),
+    _search("mipro-no-definition", "mipro:mipro", start=REFERENCE, definition=False),
+    _search("gepa", "gepa:gepa"),
+    _search("race", "race.optimizer:race"),
+    Condition("retrieval", "trained", _optimizer("retrieval:retrieval"), start="definition"),
+    Condition("supervised", "trained", _optimizer("supervised:supervised"), calls_an_item=0),
     Condition(
         "panel",
         "trained",
-        _panel,
+        _optimizer("panel.optimizer:panel"),
         typical=Setup.prompt,
         calls_an_item=3,
         search_calls=lambda setup: SCREENING_CALLS,

@@ -8,12 +8,11 @@ import pandas as pd
 
 from unstick.experiments.comparison import judged
 from unstick.experiments.result import Result
-from unstick.experiments.study import results_folder
 from unstick.experiments.tables import with_measures
 from unstick.programs.counts import Objective
 from unstick.programs.errors import UnstickError
-from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, Findings
-from unstick.tracking.folder import check_folder, save
+from unstick.tracking.findings import KEY, REFERENCE, RUN_ID, THRESHOLD, Findings
+from unstick.tracking.folder import check_folder, results_folder, run_id_of, save
 from unstick.tracking.reading import read_run
 from unstick.tracking.runs import ParentRun
 from unstick.tracking.spreadsheet import flattened
@@ -24,6 +23,7 @@ JOINED = ("results", "prompts", "trials", "validation")
 def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
     if len(set(runs)) < 2:
         raise UnstickError("Name at least two different runs to compare.")
+    runs = list(map(run_id_of, runs))
     found = {run: read_run(run) for run in runs}
     first = found[runs[0]]
     [(dataset, task)] = first.tasks.items()
@@ -46,10 +46,8 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
             "The runs had different validation rows, so the choice among them is partly luck."
         )
     tables = _joined(found, dataset)
-    predictions, objective = (
-        tables.pop("predictions"),
-        Objective.parse(first.facts["objective"], task),
-    )
+    predictions = tables.pop("predictions")
+    objective = Objective.parse(first.facts["objective"], task)
     tables["results"] = with_measures(tables["results"], predictions, {dataset: objective})
     facts = first.facts | {"models": models, "runs": ", ".join(runs)}
     findings, _ = judged(
@@ -63,6 +61,7 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
     folder = results_folder(out, f"compare {dataset}")
     check_folder(folder, "compare")
     with ParentRun(f"compare {dataset}") as parent:
+        findings.facts[RUN_ID] = parent.id
         problem = parent.log(findings, [], save(findings, [], folder))
     return Result(findings, folder, [], parent.id, problem)
 

@@ -53,11 +53,12 @@ def planned(dataset: Dataset, settings: Settings, sizes: tuple[int, int] | None,
 
 def notes_on(dataset: Dataset, plan: Plan) -> list[str]:
     items = sum(len(split.test) for split in plan.splits)
+    each = " in a fold," if len(plan.splits) > 1 else ""
     notes = [
         *dataset.notes,
         *plan.notes,
-        f"{len(plan.final):,} training rows and {items:,} test items; figures are per distinct "
-        "text. That can detect a difference of roughly "
+        f"{len(plan.splits[0].train):,} training rows{each} and {items:,} test items; figures are "
+        "per distinct text. That can detect a difference of roughly "
         f"{100 * detectable_difference(items):.0f} points of accuracy.",
     ]
     groups = pd.concat(split.test for split in plan.splits).filter(["group"]).nunique().sum()

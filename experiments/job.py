@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from unstick.experiments.conditions import Condition, Setup
+from unstick.experiments.conditions import Condition
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.data.splits import Plan
+from unstick.optimizers.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -17,15 +18,20 @@ class Job:
     setup: Setup
     conditions: Sequence[Condition]
 
+    @property
+    def searches(self) -> int:
+        """How often a Condition is built. One that wins a cross-validation is built once more."""
+        folds = len(self.plan.splits)
+        return folds + 1 if folds > 1 else 1
+
     def size(self, condition: Condition) -> tuple[int, int]:
         """About how many calls and prompt tokens it takes, if nothing is cached."""
-        splits, program = self.plan.splits, condition.typical(self.setup)
-        items = sum(len(split.train) * condition.fits_rule + len(split.test) for split in splits)
-        searches = len(splits)
-        if len(splits) > 1 and condition.fixed:
-            items = len(self.plan.final)
-        elif len(splits) > 1:
-            # It may win, and be fitted once more.
-            items, searches = items + len(self.plan.final), searches + 1
-        calls = items * condition.calls_an_item + searches * condition.search_calls(self.setup)
-        return program.workload(splits[0].test, calls)
+        splits, final = self.plan.splits, self.plan.final
+        items = sum(len(split.test) for split in splits)
+        if len(splits) == 1:
+            items += len(final) if condition.fits_rule else 0
+        elif not condition.fixed:
+            items += len(final) + sum(len(split.train) for split in splits if condition.fits_rule)
+        calls = items * condition.calls_an_item + self.searches * condition.search_calls(self.setup)
+        with self.setup.model.budget.frozen():
+            return condition.typical(self.setup).workload(splits[0].test, calls)

@@ -4,10 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unstick.experiments.models import LOCAL, budget_of, open_model
+from unstick.experiments.models import budget_of, open_model
 from unstick.experiments.settings import Access
 from unstick.experiments.spending import confirm
-from unstick.programs.models.base import Model
+from unstick.programs.models.base import LOCAL, Model
 from unstick.programs.program import Program
 from unstick.tracking.export import read_stored, restore
 
@@ -21,6 +21,8 @@ def load_program(folder: Path, model: Any, access: Access) -> Program:
 def _open(record: dict[str, str], named: Any, access: Access) -> Model:
     name = named or record.get("name", "")
     if isinstance(name, Model) or name.startswith(LOCAL):
+        if access.precision == "auto" and record.get("precision") == "fp32":
+            access = replace(access, precision="fp32")
         return open_model(name, access, budget_of(access), record.get("revision"))
 
     # An export can come from anyone, so only the user can say that texts may go to its address.

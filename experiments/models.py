@@ -4,10 +4,8 @@ from typing import Any
 
 from unstick.experiments.settings import DEFAULT_MODEL, Access
 from unstick.programs.errors import UnstickError
-from unstick.programs.models.base import Model
+from unstick.programs.models.base import LOCAL, Model
 from unstick.programs.models.budget import Budget
-
-LOCAL = "hf/"
 
 
 def budget_of(access: Access) -> Budget:
@@ -30,7 +28,7 @@ def open_model(name: Any, access: Access, budget: Budget, revision: str | None =
     if name.startswith(LOCAL):
         from unstick.programs.models.local.model import LocalModel
 
-        precision = None if access.precision == "auto" else access.precision
+        precision = "fp32" if access.precision == "fp32" else None
         return LocalModel(name, revision=revision, precision=precision, budget=budget)
 
     from unstick.programs.models.remote.model import RemoteModel

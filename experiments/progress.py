@@ -60,7 +60,9 @@ class Progress:
         task = self._bar.tasks[0]
         if not self._console.is_terminal and (name or time.monotonic() > self._reported + 60):
             self._reported = time.monotonic()
-            left = f", about {task.time_remaining / 60:.1f} min left" if task.time_remaining else ""
+            # The start is slow, since it loads the weights.
+            minutes = round((task.time_remaining or 0) / 60) if task.percentage >= 20 else 0
+            left = f", about {minutes} min left" if minutes else ""
             self.say(f"[{task.percentage:3.0f}%{left}] {task.description}")
 
     @contextmanager

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from unstick.experiments.conditions import Condition, Setup
+from unstick.experiments.conditions import Condition
 from unstick.experiments.data.dataset import CODER
 from unstick.experiments.data.splits import Plan
+from unstick.optimizers.setup import Setup
 from unstick.programs.checks import check_answers
 from unstick.programs.models.usage import Meter
 from unstick.programs.predictions import Scores
@@ -63,15 +64,13 @@ def run_condition(condition: Condition, setup: Setup, plan: Plan) -> list[Entry]
             with model.metered(searching):
                 program = condition.build(here)
             variants = finish(condition, program, here)
-            with model.metered(testing):
-                scores = program.score(split.test)
-        _check(scores, condition, setup)
-        for name, fitted in variants.items():
-            fits.setdefault(name, []).append(fitted)
-            decided = fitted.program.decide(scores)
-            predictions.setdefault(name, []).append(
-                beside_items(split.test, decided).assign(fold=fold)
-            )
+            for name, fitted in variants.items():
+                with model.metered(testing):
+                    scores = fitted.program.score(split.test)
+                _check(scores, condition, setup)
+                fits.setdefault(name, []).append(fitted)
+                decided = beside_items(split.test, fitted.program.decide(scores))
+                predictions.setdefault(name, []).append(decided.assign(fold=fold))
     spent = (whole, searching, testing, time.perf_counter() - started)
     return [
         Entry(name, condition, setup, fits[name], pd.concat(parts, ignore_index=True), *spent)

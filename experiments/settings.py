@@ -30,8 +30,10 @@ class Access:
         "'stated' has an API model state its confidence, even with log-probabilities.",
         MODELS,
     )
-    precision: Literal["auto", "fp32"] = option(
-        "auto", "'fp32' runs a local model without rounding, and more slowly.", MODELS
+    precision: Literal["auto", "fastest", "fp32"] = option(
+        "auto",
+        "Of a local model. 'auto' is the fastest, except for an export made in fp32.",
+        MODELS,
     )
     concurrency: int = option(16, "Requests in flight to an API model.", MODELS)
     price: str | None = option(None, "Dollars for a million tokens, as INPUT,OUTPUT.", SPENDING)

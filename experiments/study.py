@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from unstick.experiments.conditions import Condition, Setup
+from unstick.experiments.conditions import Condition
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.data.splits import Plan
 from unstick.experiments.inputs import load, notes_on, planned
@@ -24,19 +23,17 @@ from unstick.experiments.spending import confirm_spend
 from unstick.experiments.tables import Run, labelled_only, split_table, tabulate
 from unstick.optimizers.panel.optimizer import check_bound
 from unstick.optimizers.proposer import Proposer
+from unstick.optimizers.setup import Setup
 from unstick.programs.checks import check_readable
 from unstick.programs.counts import Objective
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model
 from unstick.programs.models.budget import BudgetError
 from unstick.tracking.export import Export
-from unstick.tracking.findings import RESULTS_FORMAT, Chart, Findings
-from unstick.tracking.folder import UNFINISHED, check_folder, save
+from unstick.tracking.findings import RESULTS_FORMAT, RUN_ID, Chart, Findings
+from unstick.tracking.folder import UNFINISHED, check_folder, results_folder, save
 from unstick.tracking.runs import ParentRun
 
-PREVIEW = ["dataset", "model", "condition", "calls", "tokens", "cost"]
-# Providers ask about this many times more for an output token than for an input token.
-OUTPUT_PRICE = 5
 LIBRARIES = ("unstick", "dspy", "transformers", "torch", "scikit-learn", "optuna", "mlflow")
 
 
@@ -81,10 +78,8 @@ class Study:
     def jobs(self, conditions: Callable[[Dataset], Sequence[Condition]]) -> list[Job]:
         settings, plans = self.settings, []
         for dataset in self.datasets:
-            chosen, objective = (
-                conditions(dataset),
-                Objective.parse(settings.objective, dataset.task),
-            )
+            chosen = conditions(dataset)
+            objective = Objective.parse(settings.objective, dataset.task)
             for seed in range(settings.seed, settings.seed + settings.repeats):
                 plan = planned(dataset, settings, self._sizes, seed)
                 plans.append((dataset, chosen, objective, seed, plan))
@@ -108,33 +103,17 @@ class Study:
                 jobs.append(Job(dataset, plan, setup, chosen))
         return jobs
 
-    def preview(self, jobs: Sequence[Job]) -> pd.DataFrame:
-        """Calls, tokens and cost, found without a model call."""
-        rows = []
-        with self.budget.frozen():
-            for job in jobs:
-                for condition in job.conditions:
-                    calls, tokens = job.size(condition)
-                    key = (job.dataset.name, job.setup.model.name, condition.name)
-                    rows.append((*key, calls, tokens, job.setup.model.estimate(calls, tokens)))
-        return pd.DataFrame(rows, columns=PREVIEW).astype({"cost": float})
-
-    def preview_of_writing(self, model: Model, name: str, calls: int, tokens: int) -> pd.DataFrame:
-        """The same for calls that write, with so many tokens each, priced as if all were output."""
-        cost = model.estimate(calls, OUTPUT_PRICE * calls * tokens)
-        row = ("", model.name, name, calls, calls * tokens, cost)
-        return pd.DataFrame([row], columns=PREVIEW).astype({"cost": float})
-
     def run(self, jobs: Sequence[Job]) -> list[Run]:
-        sizes = self.preview(jobs)
-        steps = sizes.itertuples()
-        with self.progress.showing(sizes["tokens"].sum()):
-            for job in jobs:
-                self.runs.append(run := Run(job.dataset, job.plan, []))
-                for condition, step in zip(job.conditions, steps, strict=False):
-                    name = f"{condition.name}, {step.model} on {step.dataset}"
-                    with self.progress.step(name, job.setup.model, step.calls, step.tokens):
-                        run.entries.extend(run_condition(condition, job.setup, job.plan))
+        steps = [
+            (job, condition, *job.size(condition)) for job in jobs for condition in job.conditions
+        ]
+        with self.progress.showing(sum(tokens for *_, tokens in steps)):
+            for job, condition, calls, tokens in steps:
+                if condition is job.conditions[0]:
+                    self.runs.append(Run(job.dataset, job.plan, []))
+                name = f"{condition.name}, {job.setup.model.name} on {job.dataset.name}"
+                with self.progress.step(name, job.setup.model, calls, tokens):
+                    self.runs[-1].entries.extend(run_condition(condition, job.setup, job.plan))
         return self.runs[-len(jobs) :]
 
     def conduct(
@@ -147,6 +126,7 @@ class Study:
         confirm_spend(preview, self.settings)
         with ParentRun(self.title) as parent, self._keeping_what_is_finished(parent):
             findings, exports = work()
+            findings.facts[RUN_ID] = parent.id
             saved = save(findings, exports, self.out)
             problem = parent.log(findings, exports, saved)
         return Result(findings, self.out, exports, parent.id, problem)
@@ -205,11 +185,6 @@ class Study:
             self.note(
                 f"{model.name} was trained on some of {dataset.name}, which may flatter it here."
             )
-
-
-def results_folder(out: str | Path | None, title: str) -> Path:
-    stamped = f"{title.replace(' ', '-')}-{datetime.now():%Y%m%d-%H%M%S}"
-    return Path(out or Path("results", stamped)).expanduser()
 
 
 def _sizes(run: Run | None) -> dict[str, int]:

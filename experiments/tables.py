@@ -11,6 +11,7 @@ from unstick.experiments.data.splits import Plan
 from unstick.experiments.runner import Entry
 from unstick.programs.counts import Objective
 from unstick.programs.measures import measure
+from unstick.programs.models.usage import Usage
 from unstick.programs.predictions import Outcome
 from unstick.programs.uncertainty import corrected, p_value
 from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, rows_of
@@ -76,8 +77,8 @@ def with_measures(
     figures = []
     for row in rows.to_dict("records"):
         objective, own = objectives[row["dataset"]], rows_of(predictions, row)
-        fitted = row["fitted"]
-        like = REFERENCE + THRESHOLD * (fitted and row["condition"] != REFERENCE + THRESHOLD)
+        level = REFERENCE + THRESHOLD
+        like = level if row["fitted"] and row["condition"] != level else REFERENCE
         tallies, rival = Outcome(own).tallies, rows_of(predictions, row | {"condition": like})
         tested = row["condition"] != REFERENCE
         figures.append(
@@ -103,12 +104,13 @@ def _description(entry: Entry) -> dict[str, object]:
     search = entry.fits[0].program.search
     # Fitting a threshold costs no call, so the Condition's work stands in its first row alone.
     first = not entry.name.endswith(THRESHOLD)
+    own = entry.usage if first else Usage()
     priced = model.estimate(0, 0) is not None
     stated = model.states_confidence(entry.setup.task.multilabel)
     source = "stated" if stated else "probabilities"
     return {
-        "model_calls": entry.usage.calls * first,
-        "seconds": round(entry.seconds * first, 2),
+        "model_calls": own.calls,
+        "seconds": round(entry.seconds, 2) if first else 0.0,
         "kind": entry.condition.kind,
         "fitted": not first or search.out_of_fold is not None,
         "validation": entry.validation,
@@ -116,7 +118,7 @@ def _description(entry: Entry) -> dict[str, object]:
         "search_calls": entry.search_usage.answers,
         "search_tokens": entry.search_usage.tokens,
         "tokens_per_item": entry.test_usage.tokens / items,
-        "cost": entry.usage.cost * first if priced else np.nan,
+        "cost": own.cost if priced else np.nan,
         "cost_per_1000": 1000 * entry.test_usage.uncached_cost / items if priced else np.nan,
         "candidates": search.candidates,
         "proposer": search.proposer,

@@ -12,6 +12,8 @@ from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, rows_of
 SIMPLEST_FIRST = ["hand-written", "optimized", "trained"]
 PROMPTS = SIMPLEST_FIRST[:2]
 LIKE_WITH_LIKE = "Optimized against hand-written, each with a fitted threshold"
+AGAINST_ZERO_SHOT = "The winner against zero-shot"
+MODEL_FREE = "supervised"
 
 
 def ranked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -96,8 +98,10 @@ class Verdict:
             for question, (after, before) in pairs.items()
             if len(after) and len(before)
         }
+        if MODEL_FREE in set(rows["condition"]) and self._chosen.name != MODEL_FREE:
+            sides["The winner against no language model"] = (self._chosen, self._named(MODEL_FREE))
         if self._chosen.name != REFERENCE:
-            sides["The winner against zero-shot"] = (self._chosen, self._named(REFERENCE))
+            sides[AGAINST_ZERO_SHOT] = (self._chosen, self._named(REFERENCE))
         p_values = [
             p_value(a.outcome.tallies, b.outcome.tallies, self._objective)
             for a, b in sides.values()
@@ -121,34 +125,33 @@ class Verdict:
         start, shifted, prompted, end = (
             resampled(c.outcome, self._objective) for c in (zero, level, prompt, self._chosen)
         )
-        own_bias = (
-            ""
-            if trained or prompt.name == self._chosen.name
-            else f", and {prompt.name} to {self._chosen.name}"
-        )
+        step, from_threshold = f"{zero.name} to {level.name}", shifted - start
+        if not trained:
+            from_threshold += end - prompted
+            if prompt.name != self._chosen.name:
+                step += f", and {prompt.name} to {self._chosen.name}"
         parts = [
-            (
-                "threshold",
-                f"{zero.name} to {level.name}{own_bias}",
-                shifted - start + (not trained) * (end - prompted),
-            ),
+            ("threshold", step, from_threshold),
             ("prompt", f"{level.name} to {prompt.name}", prompted - shifted),
-            ("trained parts", f"{prompt.name} to {self._chosen.name}", end - prompted),
         ]
+        if trained:
+            parts.append(("trained parts", f"{prompt.name} to {self._chosen.name}", end - prompted))
         return pd.DataFrame(
             {"source": source, "step": step, **Estimate.from_resamples(gain).columns("gain")}
-            for source, step, gain in parts[: 2 + trained]
+            for source, step, gain in parts
         )
 
     def sentences(self) -> list[str]:
         won, objective = self.winner, self._objective.name
         model = f" on {won['model']}" if self._several_models else ""
         contrasts = self.contrasts()
+        # After cross-validation, the winner's own row is flattered by having been chosen.
+        now, before = self._chosen.outcome.right, self._named(REFERENCE).outcome.right
         lines = [
-            f"{won['condition']}{model} wins: it rescues {won['rescued']:,} of zero-shot's "
-            f"{won['reference_errors']:,} errors and corrupts {won['corrupted']:,} of its "
-            f"{won['reference_right']:,} right answers, for a test {objective} of "
-            f"{won['objective']:.3f}.{_on_optimizing(contrasts)}",
+            f"{won['condition']}{model} wins: it rescues {(now & ~before).sum():,} of zero-shot's "
+            f"{(~before).sum():,} errors and corrupts {(before & ~now).sum():,} of its "
+            f"{before.sum():,} right answers, for a test {objective} of "
+            f"{self._value(self._chosen):.3f}.{_in_short(contrasts)}",
             self.on_choosing,
         ]
         lines += [f"{contrast.question}. {contrast}" for contrast in contrasts]
@@ -164,9 +167,9 @@ class Verdict:
         if self._validation["fold"].nunique() == 1:
             return "Every winner is chosen on validation rows, never on test items."
         return (
-            "The winner is chosen across all folds, which can flatter its own figures. Choosing "
-            f"inside each fold, as the comparisons do, gives {self._objective.name} "
-            f"{self._value(self._chosen):.3f}: expect that on new texts."
+            "Each fold chose on its own validation rows, never on test items, and the figures here "
+            f"pool those choices: expect {self._objective.name} {self._value(self._chosen):.3f} on "
+            "new texts. A row of the table is one condition in all folds."
         )
 
     def _value(self, choice: Choice) -> float:
@@ -180,7 +183,8 @@ class Verdict:
         names, parts = [], []
         for fold, scores in rows[[*KEY, "fitted"]].merge(self._validation, on=KEY).groupby("fold"):
             chosen = dict(best(scores, "score"))
-            chosen["condition"] += THRESHOLD * (fitted and not chosen["fitted"])
+            if fitted and not chosen["fitted"]:
+                chosen["condition"] += THRESHOLD
             own = rows_of(self._predictions, chosen)
             names.append(chosen["condition"])
             parts.append(own[own["fold"] == fold])
@@ -189,11 +193,14 @@ class Verdict:
         return Choice(name, Outcome(pd.concat(parts, ignore_index=True)))
 
 
-def _on_optimizing(contrasts: list[Contrast]) -> str:
-    for contrast in contrasts:
-        if contrast.question == LIKE_WITH_LIKE and contrast.p >= ALPHA:
-            return " The data cannot tell optimized prompts from hand-written ones."
-        if contrast.question == LIKE_WITH_LIKE:
-            verb = "beats" if contrast.gap.value > 0 else "loses to"
-            return f" The best optimized prompt {verb} the best hand-written one."
-    return ""
+def _in_short(contrasts: list[Contrast]) -> str:
+    """What the first sentence must not be read without."""
+    found, words = {contrast.question: contrast for contrast in contrasts}, ""
+    if (overall := found.get(AGAINST_ZERO_SHOT)) and overall.p >= ALPHA:
+        words += " The data cannot tell it from zero-shot."
+    if (prompts := found.get(LIKE_WITH_LIKE)) and prompts.p >= ALPHA:
+        words += " The data cannot tell optimized prompts from hand-written ones."
+    elif prompts:
+        verb = "beats" if prompts.gap.value > 0 else "loses to"
+        words += f" The best optimized prompt {verb} the best hand-written one."
+    return words

@@ -6,18 +6,19 @@ from typing import Any
 
 import dspy
 import numpy as np
-import pandas as pd
 
 from unstick.optimizers.balanced import BalancedMetric, balanced_sets
+from unstick.optimizers.finish import finished
 from unstick.optimizers.guard import guarded
-from unstick.optimizers.outcome import finished
+from unstick.optimizers.setup import Setup
 from unstick.programs.examples import example_count
 from unstick.programs.program import Search
 from unstick.programs.prompted import PromptProgram
 
 
-def bootstrap(start: PromptProgram, rows: pd.DataFrame) -> PromptProgram:
-    examples, _ = balanced_sets(rows, start.task, 0)
+def bootstrap(setup: Setup) -> PromptProgram:
+    start = setup.prompt()
+    examples, _ = balanced_sets(setup.searchable, start.task, 0)
     count = example_count(start.task)
     is_right = BalancedMetric(start.task, examples)
     taken: Counter[str] = Counter()

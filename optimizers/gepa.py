@@ -4,13 +4,13 @@ from itertools import cycle
 from typing import Any
 
 import dspy
-import pandas as pd
 
 from unstick.optimizers.balanced import BalancedMetric, balanced_sets
-from unstick.optimizers.effort import SEARCH_CALLS, Effort
+from unstick.optimizers.effort import SEARCH_CALLS
+from unstick.optimizers.finish import finished
 from unstick.optimizers.guard import guarded
-from unstick.optimizers.outcome import finished
-from unstick.optimizers.proposer import PHRASINGS, Proposer
+from unstick.optimizers.proposer import PHRASINGS
+from unstick.optimizers.setup import Setup
 from unstick.programs.models.bridge import as_lm
 from unstick.programs.program import Search
 from unstick.programs.prompted import PromptProgram
@@ -20,14 +20,10 @@ FULL_EVALUATIONS = 7
 ROWS_TO_REFLECT_ON = 8
 
 
-def gepa(
-    start: PromptProgram,
-    rows: pd.DataFrame,
-    proposer: Proposer,
-    seed: int,
-    effort: Effort = "light",
-) -> PromptProgram:
-    shown, scored = balanced_sets(rows, start.task, SEARCH_CALLS[effort] // FULL_EVALUATIONS)
+def gepa(setup: Setup) -> PromptProgram:
+    start, proposer, seed = setup.prompt(), setup.proposer, setup.seed
+    calls = SEARCH_CALLS[setup.effort]
+    shown, scored = balanced_sets(setup.searchable, start.task, calls // FULL_EVALUATIONS)
     score = BalancedMetric(start.task, scored)
 
     def metric(
@@ -47,7 +43,7 @@ def gepa(
     with guarded(start.model):
         optimizer = dspy.GEPA(
             metric,
-            max_metric_calls=min(SEARCH_CALLS[effort], 2 * FULL_EVALUATIONS * len(scored)),
+            max_metric_calls=min(calls, 2 * FULL_EVALUATIONS * len(scored)),
             reflection_minibatch_size=min(ROWS_TO_REFLECT_ON, len(shown)),
             # With weights for balance, a score of 1 does not mean that an answer was right.
             skip_perfect_score=False,

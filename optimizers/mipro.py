@@ -3,14 +3,12 @@
 from typing import Any
 
 import dspy
-import pandas as pd
 from dspy.teleprompt.mipro_optimizer_v2 import AUTO_RUN_SETTINGS
 
 from unstick.optimizers.balanced import BalancedMetric, balanced_sets
-from unstick.optimizers.effort import Effort
+from unstick.optimizers.finish import finished
 from unstick.optimizers.guard import guarded
-from unstick.optimizers.outcome import finished
-from unstick.optimizers.proposer import Proposer
+from unstick.optimizers.setup import Setup
 from unstick.programs.examples import example_count
 from unstick.programs.program import Search
 from unstick.programs.prompted import PromptProgram
@@ -25,21 +23,16 @@ class _GivenInstructions(dspy.MIPROv2):  # type: ignore[misc]
         return {0: self.instructions}
 
 
-def mipro(
-    start: PromptProgram,
-    rows: pd.DataFrame,
-    proposer: Proposer,
-    seed: int,
-    effort: Effort = "light",
-) -> PromptProgram:
-    size = AUTO_RUN_SETTINGS[effort]
-    shown, scored = balanced_sets(rows, start.task, size["val_size"])
+def mipro(setup: Setup, definition: bool = True) -> PromptProgram:
+    start, proposer, seed = setup.prompt(definition), setup.proposer, setup.seed
+    size = AUTO_RUN_SETTINGS[setup.effort]
+    shown, scored = balanced_sets(setup.searchable, start.task, size["val_size"])
     proposals = proposer.propose(start, shown, size["n"] - 1, seed)
     count = example_count(start.task)
     with guarded(start.model):
         optimizer = _GivenInstructions(
             BalancedMetric(start.task, scored),
-            auto=effort,
+            auto=setup.effort,
             max_bootstrapped_demos=count,
             max_labeled_demos=count,
             seed=seed,

@@ -1,12 +1,12 @@
 """`supervised`: sentence embeddings and a logistic regression, with no language model."""
 
 import numpy as np
-import pandas as pd
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from unstick.programs.counts import Flags, Floats, Objective
+from unstick.optimizers.setup import Setup
+from unstick.programs.counts import Flags, Floats
 from unstick.programs.embeddings import Encoder
 from unstick.programs.examples import fold_numbers
 from unstick.programs.features import ENCODER, TextFeatures
@@ -21,11 +21,12 @@ FOLDS = 5
 STRENGTHS = (0.002, 0.006, 0.02, 0.06, 0.2)
 
 
-def supervised(task: Task, rows: pd.DataFrame, objective: Objective, seed: int) -> Panel:
+def supervised(setup: Setup) -> Panel:
     """It has the panel's encoder and its way of fitting a rule, and its own tuned penalty."""
+    task, rows = setup.task, setup.train
     features = TextFeatures(Encoder(ENCODER))
     vectors = features(as_items(rows))["embedding"]
-    gold, folds = task.encode(rows["gold"]), fold_numbers(rows, task, FOLDS, seed)
+    gold, folds = task.encode(rows["gold"]), fold_numbers(rows, task, FOLDS, setup.seed)
 
     def out_of_fold(strength: float) -> Floats:
         probabilities = np.zeros(gold.shape)
@@ -39,7 +40,7 @@ def supervised(task: Task, rows: pd.DataFrame, objective: Objective, seed: int) 
     best = min(losses, key=losses.__getitem__)
     program = Panel(task, None, features, _regress(vectors, gold, best, task))
     program.search = Search(out_of_fold=Scores.of(tried[best]))
-    return program.with_rule(Rule.fit(tried[best], tried[best], objective))
+    return program.with_rule(Rule.fit(tried[best], tried[best], setup.objective))
 
 
 def _regress(vectors: Floats, gold: Flags, strength: float, task: Task) -> Readout:

@@ -7,24 +7,34 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from unstick.programs.counts import Flags
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model
 
 TEXTS_TO_READ = CHARACTERS_TO_READ = 1000
 
 
+def unreadable(model: Model, texts: Iterable[str]) -> Flags:
+    """Whether most of each text's letters reach the Model as its token for the unknown."""
+    starts = [text[:CHARACTERS_TO_READ] for text in texts]
+    foreign = {
+        at: letters
+        for at, text in enumerate(starts)
+        if not text.isascii() and (letters := "".join(filter(str.isalpha, text)))
+    }
+    lost = np.zeros(len(starts), dtype=bool)
+    if foreign:
+        lost[list(foreign)] = np.array(model.readable_share(list(foreign.values()))) < 0.5
+    return lost
+
+
 def check_readable(model: Model, texts: Iterable[str], source: str) -> list[str]:
     """Returns a note where only some of the texts are in a script that the tokenizer lacks."""
-    shares = model.readable_share(
-        [text[:CHARACTERS_TO_READ] for text in islice(texts, TEXTS_TO_READ)]
-    )
-    unreadable = float(np.mean(np.array(shares) < 0.5))
-    finding = (
-        f"{model.name} cannot read most characters in {unreadable:.0%} of the texts of {source}."
-    )
-    if unreadable > 0.5:
+    share = float(unreadable(model, islice(texts, TEXTS_TO_READ)).mean())
+    finding = f"{model.name} cannot read the script of {share:.1%} of the texts of {source}."
+    if share > 0.5:
         raise UnstickError(f"{finding} Choose a model whose tokenizer knows their script.")
-    return [finding] if unreadable >= 0.01 else []
+    return [f"{finding} A prompt gives them the status `unreadable`."] if share else []
 
 
 def check_answers(status: NDArray[np.object_], model: Model, asked: str) -> None:

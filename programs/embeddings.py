@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from unstick.programs.errors import UnstickError
 from unstick.programs.folders import cache_folder
 from unstick.programs.models.cache import Cache
-from unstick.programs.models.local.source import locate
+from unstick.programs.models.local.source import locate, quieten_transformers
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 HOSTED = "openai/"
@@ -27,9 +27,10 @@ Vectors = NDArray[np.float32]
 
 
 class Encoder:
-    """Gives vectors of length 1. Only a name that the user typed may be a hosted one: an
-    export's could
-    send the texts anywhere."""
+    """Gives vectors of length 1.
+
+    Only a name that the user typed may be a hosted one: an export's could send texts anywhere.
+    """
 
     def __init__(
         self, name: str = DEFAULT_ENCODER, revision: str | None = None, may_be_hosted: bool = False
@@ -48,7 +49,7 @@ class Encoder:
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         inputs = [text[:MOST_CHARACTERS] for text in texts]
-        start = f"embedding {self.revision} {self.prefix}"
+        start = f"embedding {self.revision} {_dtype() if self._source else None} {self.prefix}"
         keys = [hashlib.sha256((start + text).encode()).digest()[:16] for text in inputs]
         vectors = self._cache.get(keys)
         missing = {key: text for key, text in zip(keys, inputs, strict=True) if key not in vectors}
@@ -73,7 +74,7 @@ class Encoder:
 
 def _encode(network: Any, texts: list[str], prefix: str) -> Vectors:
     """In batches of like length in tokens. The library sorts by characters, which pads far more."""
-    from unstick.programs.models.local.reader import batches
+    from unstick.programs.models.local.batching import batches
 
     lengths = [len(tokens) for tokens in network.tokenizer(texts, truncation=True)["input_ids"]]
     order = np.argsort(lengths, kind="stable").tolist()
@@ -86,18 +87,20 @@ def _encode(network: Any, texts: list[str], prefix: str) -> Vectors:
 
 @cache
 def _network(source: Any) -> Any:
-    import transformers
     from sentence_transformers import SentenceTransformer
 
+    from unstick.programs.models.local.hardware import best_device
+
+    quieten_transformers()
+    return SentenceTransformer(
+        source.place, device=best_device(), model_kwargs={"dtype": _dtype()}, **source.arguments
+    )
+
+
+def _dtype() -> Any:
     from unstick.programs.models.local.hardware import DTYPES, best_device, best_precision
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    device = best_device()
-    precision = {"dtype": DTYPES[best_precision(device)]}
-    return SentenceTransformer(
-        source.place, device=device, model_kwargs=precision, **source.arguments
-    )
+    return DTYPES[best_precision(best_device())]
 
 
 def nearest(queries: Vectors, pool: Vectors, count: int) -> NDArray[np.intp]:

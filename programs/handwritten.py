@@ -1,8 +1,10 @@
 """The prompts that a person would write."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
+from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model
 from unstick.programs.prompted import Form, PromptProgram
 from unstick.programs.task import Task, fold
@@ -40,15 +42,30 @@ def hand_written(
 
 def from_template(task: Task, model: Model, template: str) -> PromptProgram:
     """A user's own prompt, word for word. It is answered with the labels' own names."""
+    if not model.tells_apart(task.names):
+        raise UnstickError(
+            f"Your own prompts are answered with the labels' names, and {model.name} cannot spell "
+            "them. Rename the labels, or choose another model."
+        )
     form = Form(tuple(task.names), template=template)
     return PromptProgram(task, model, ONE_LABEL, form, task.definition)
 
 
+def as_yes_or_no(task: Task) -> tuple[str, ...]:
+    """The answer word for each label, if the labels are two codes such as 1 and 0."""
+    words = tuple(YES_AND_NO.get(fold(name), "") for name in task.labels)
+    return words if task.binary and set(words) == {"yes", "no"} else ()
+
+
 def _question(task: Task, model: Model) -> tuple[str, tuple[str, ...]]:
     """The instruction, and the answer word for each label."""
-    as_yes_or_no = tuple(YES_AND_NO.get(fold(name), "") for name in task.labels)
-    if task.binary and set(as_yes_or_no) == {"yes", "no"} and task.concept:
-        return f"Does the text show {task.concept}?", as_yes_or_no
+    if words := as_yes_or_no(task):
+        if task.concept:
+            return f"Does the text show {task.concept}?", words
+        if task.definition:
+            # Labels such as 1 and 0 name nothing, so even zero-shot must be told what is asked.
+            first_sentence = re.split(r"(?<=[.!?])\s", task.definition)[0]
+            return f"{first_sentence} Is that true of the text?", words
     instruction = SEVERAL_LABELS if task.multilabel else ONE_LABEL
     stems = (fold(name)[:STEM] for name in task.labels)
     if (

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unstick.programs import window
+from unstick.programs.checks import unreadable
 from unstick.programs.embeddings import Encoder, nearest
 from unstick.programs.models.base import Model, Reply
 from unstick.programs.models.bridge import CompactAdapter, as_lm
@@ -89,16 +90,13 @@ class PromptProgram(Program):
     def prompt(self) -> Prompt:
         """As asked for, before it is made to fit the window."""
         task, form = self.task, self.form
-        descriptions = [
-            # A word that is not the label's name needs saying what it stands for.
-            ": ".join(
-                filter(
-                    None,
-                    [name if word.isdigit() and word != name else "", description * form.informed],
-                )
+        descriptions = []
+        for word, (name, description) in zip(form.words, task.labels.items(), strict=True):
+            # A number that stands for a label needs saying which.
+            meaning = name if word.isdigit() and word != name else ""
+            descriptions.append(
+                ": ".join(filter(None, [meaning, description if form.informed else ""]))
             )
-            for word, (name, description) in zip(form.words, task.labels.items(), strict=True)
-        ]
         return Prompt(
             instruction=self.instruction,
             words=form.words,
@@ -151,14 +149,28 @@ class PromptProgram(Program):
             replies = write_answers(self.model, rendered, answers)
         else:
             replies = self.model.score(rendered, answers, state)
-        scores = Scores.blank(len(items), len(self.task.labels))
+        scores = self._as_scores(prompts, replies)
+        # Rounding must not decide a label, so what is near the rule's cut is scored again.
+        close = self.rule.gaps(scores.probabilities) < self.model.rounding
+        if close.any() and not self.form.written:
+            places = np.flatnonzero(close)
+            again = self.model.unrounded.score(
+                [rendered[at] for at in places], [answers[at] for at in places]
+            )
+            scores.place(close, self._as_scores([prompts[at] for at in places], again))
         scores.shortened[:] = shortened
+        lost = unreadable(self.model, (item.text for item in items))
+        scores.status[lost], scores.probabilities[lost] = "unreadable", np.nan
+        return scores, replies
+
+    def _as_scores(self, prompts: Sequence[Prompt], replies: Sequence[Reply]) -> Scores:
+        scores = Scores.blank(len(replies), len(self.task.labels))
         scores.status[:] = [reply.status for reply in replies]
         for row, prompt, reply in zip(scores.probabilities, prompts, replies, strict=True):
             if reply.status == "ok":
                 row[:] = 0.0
                 row[list(prompt.offered)] = reply.probabilities[: len(prompt.offered)]
-        return scores, replies
+        return scores
 
     def _score(self, items: list[Item]) -> Scores:
         return self.ask(items)[0]

@@ -23,6 +23,7 @@ class RetrievalProgram(PromptProgram):
     kind = "retrieval"
     has_one_prompt = False
     encoder_name = DEFAULT_ENCODER
+    encoder_revision: str | None = None
     count = 0
 
     @classmethod
@@ -40,16 +41,18 @@ class RetrievalProgram(PromptProgram):
         return ()
 
     @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.encoder_name, self.encoder_revision)
+
+    @cached_property
     def _pool(self) -> tuple[list[Example], Vectors]:
         examples = list(super().examples)
-        return examples, Encoder(self.encoder_name).embed(
-            [example.item.text for example in examples]
-        )
+        return examples, self.encoder.embed([example.item.text for example in examples])
 
     def neighbours(self, items: Sequence[Item]) -> list[tuple[Example, ...]]:
         """For each item, nearest first, so that the farthest is the first to be dropped."""
         pool, vectors = self._pool
-        queries = Encoder(self.encoder_name).embed([item.text for item in items])
+        queries = self.encoder.embed([item.text for item in items])
         return [
             tuple(pool[at] for at in row if fold(pool[at].item.text) != fold(item.text))[
                 : self.count
@@ -86,9 +89,12 @@ class RetrievalProgram(PromptProgram):
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         settings, arrays = super().parts()
-        return settings | {"count": self.count, "encoder": self.encoder_name}, arrays
+        encoder = {"name": self.encoder.name, "revision": self.encoder.revision}
+        return settings | {"count": self.count, "encoder": encoder}, arrays
 
     @classmethod
     def from_parts(cls, task: Any, model: Any, settings: dict[str, Any], arrays: Arrays) -> Any:
         start = PromptProgram.from_parts(task, model, settings, arrays)
-        return cls.of(start, start.predict.demos, settings["count"], settings["encoder"])
+        program = cls.of(start, start.predict.demos, settings["count"], settings["encoder"]["name"])
+        program.encoder_revision = settings["encoder"]["revision"]
+        return program

@@ -15,6 +15,7 @@ RESAMPLES = 1000
 SWAPS = 10_000
 # Resampling fewer than this says nothing about others like them, so there is no interval.
 LEAST_GROUPS = 10
+USUAL_DISAGREEMENT = 0.2
 CELLS_AT_ONCE = 5_000_000
 
 
@@ -112,6 +113,6 @@ def corrected(p_values: list[float]) -> list[float]:
     return list(multipletests(p_values, method="holm")[1]) if p_values else []
 
 
-def detectable_difference(items: int, disagreement: float = 0.2) -> float:
+def detectable_difference(items: int) -> float:
     """Roughly the smallest gap in accuracy that a paired test finds four times in five."""
-    return float(2.8 * np.sqrt(disagreement / items))
+    return float(2.8 * np.sqrt(USUAL_DISAGREEMENT / items))

@@ -8,6 +8,8 @@ import pandas as pd
 from unstick.programs.task import Task
 
 RESULTS_FORMAT = 1
+#: The fact that names a Study's MLflow run.
+RUN_ID = "mlflow_run"
 REFERENCE = "zero-shot"
 THRESHOLD = "+threshold"
 #: The columns that name a row of the results.
@@ -30,8 +32,7 @@ Kind = Literal["hand-written", "optimized", "trained", "misaligned"]
 
 @dataclass(frozen=True)
 class Chart:
-    """A figure. `x`, `y`, `series` and `names` are columns of `data`; a map's `data` is its
-    grid."""
+    """A figure. `x`, `y`, `series` and `names` are columns of `data`, which a map shows whole."""
 
     name: str
     title: str

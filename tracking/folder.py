@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import secrets
+import shutil
 import tempfile
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,21 +14,26 @@ from typing import Any
 from filelock import FileLock
 
 from unstick.programs.errors import UnstickError
+from unstick.programs.folders import writing
 from unstick.tracking.export import Export
-from unstick.tracking.findings import Findings
+from unstick.tracking.findings import RUN_ID, Findings
 from unstick.tracking.report.page import write_report
 from unstick.tracking.spreadsheet import write_csv, write_parquet
 
 RUN_FILE, RESULTS_FILE, UNFINISHED = "run.json", "results.csv", "unfinished"
 
 
+def results_folder(out: str | Path | None, title: str) -> Path:
+    """By default a new one. Two jobs may start in the same second."""
+    name = f"{title.replace(' ', '-')}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    return Path(out or Path("results", name)).expanduser()
+
+
 def check_folder(out: Path, study: str) -> None:
     """Find out before the work whether its results can be saved there."""
-    try:
+    with writing(out):
         out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()
-    except OSError as error:
-        raise UnstickError(f"Cannot write to {out}: {error.strerror}.") from None
     if (earlier := _record(out).get("study", study)) != study:
         raise UnstickError(f"{out} holds the results of `{earlier}`. Choose another --out.")
 
@@ -33,22 +41,32 @@ def check_folder(out: Path, study: str) -> None:
 def save(findings: Findings, exports: Sequence[Export], out: Path) -> list[Path]:
     """Replace what an earlier run wrote. Whatever else is in the way is kept, under a name that
     says so. `results.csv` goes first and comes last, so that a folder that has it is whole."""
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as stage:
-        new = _write(findings, exports, Path(stage))
-        with FileLock(out / ".lock"):
-            ours = _untouched(out)
-            in_the_way = {path.name for path in new if (out / path.name).exists()}
-            for name in sorted(ours | in_the_way, key=lambda name: name != RESULTS_FILE):
-                # Moving is one step, where deleting a folder could be stopped halfway.
-                (out / name).rename(
-                    Path(stage, f"{name}.replaced") if name in ours else _aside(out / name)
-                )
-            for path in sorted(
-                new, key=lambda path: (path.name == RESULTS_FILE, path.name != RUN_FILE)
-            ):
-                path.rename(out / path.name)
+    stage = out / ".unfinished"
+    with writing(out), FileLock(out / ".lock"):
+        # A killed job may have left one.
+        shutil.rmtree(stage, ignore_errors=True)
+        stage.mkdir()
+        try:
+            new = _write(findings, exports, stage)
+            _move_in(new, out, stage)
+        finally:
+            shutil.rmtree(stage)
     return [out / path.name for path in new]
+
+
+def _move_in(new: list[Path], out: Path, stage: Path) -> None:
+    ours = _untouched(out)
+    in_the_way = {path.name for path in new if (out / path.name).exists()}
+    for name in sorted(ours | in_the_way, key=lambda name: name != RESULTS_FILE):
+        # Moving is one step, where deleting a folder could be stopped halfway.
+        (out / name).rename(stage / f"{name}.replaced" if name in ours else _aside(out / name))
+    for path in sorted(new, key=lambda path: (path.name == RESULTS_FILE, path.name != RUN_FILE)):
+        path.rename(out / path.name)
+
+
+def run_id_of(run: str | Path) -> str:
+    """The MLflow run of a results folder. Anything else is taken for a run's id."""
+    return str(_record(Path(run).expanduser()).get(RUN_ID, run))
 
 
 def _write(findings: Findings, exports: Sequence[Export], folder: Path) -> list[Path]:

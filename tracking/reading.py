@@ -8,9 +8,10 @@ import pandas as pd
 
 from unstick.programs.errors import UnstickError
 from unstick.programs.task import Task
+from unstick.tracking.contents import TABLES_FOLDER
 from unstick.tracking.findings import REFERENCE, THRESHOLD, Findings
 from unstick.tracking.folder import RUN_FILE
-from unstick.tracking.runs import PARENT, TABLES_FOLDER
+from unstick.tracking.runs import PARENT
 from unstick.tracking.store import connect, explained
 
 

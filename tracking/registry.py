@@ -9,8 +9,8 @@ from typing import Any
 
 from unstick.programs.errors import UnstickError
 from unstick.programs.folders import staged
+from unstick.tracking.contents import PROGRAM_FOLDER
 from unstick.tracking.export import BEST, BEST_PROMPT, PROGRAM_FILE, read_stored
-from unstick.tracking.runs import PROGRAM_FOLDER
 from unstick.tracking.store import connect, explained, find_run
 
 
@@ -38,8 +38,7 @@ def _download(run: str | None, folder: Path) -> Path:
         wanted = names & {PROGRAM_FOLDER, BEST, BEST_PROMPT}
         if not wanted:
             raise UnstickError(
-                f"Run {found} holds no Program. After cross-validation only the winner has one, "
-                "and a store's artifacts are lost if its folder has moved."
+                f"Run {found} holds no Program. After cross-validation only the winner has one."
             )
         for name in wanted:
             client.download_artifacts(found, name, str(folder))

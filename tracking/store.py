@@ -2,8 +2,9 @@
 
 import logging
 import os
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -16,7 +17,7 @@ from unstick.programs.folders import cache_folder
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-EXPERIMENT = "unstick"
+EXPERIMENT, STORE_FILE = "unstick", "mlflow.db"
 # MLflow reads these when it is imported or called.
 DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -30,7 +31,7 @@ DEFAULTS = {
 
 
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path('mlflow.db').resolve()}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path(STORE_FILE).resolve()}"
 
 
 def shown_uri() -> str:
@@ -70,10 +71,26 @@ def connect() -> tuple["MlflowClient", str]:
     with explained(), FileLock(cache_folder() / "mlflow.lock"):
         client = MlflowClient(tracking_uri(), tracking_uri())
         if experiment := client.get_experiment_by_name(name):
+            _follow_move(experiment)
             return client, experiment.experiment_id
         # The tag opens the UI on the table of runs, not on its view of traces.
         tags = {"mlflow.experimentKind": "custom_model_development"}
         return client, client.create_experiment(name, tags=tags)
+
+
+def _follow_move(experiment: Any) -> None:
+    """MLflow records where a run's files are as an absolute path, which a moved or copied folder
+    leaves behind. It has no call to change that."""
+    old, here = experiment.artifact_location, Path("mlruns", experiment.experiment_id).resolve()
+    ours = not os.environ.get("MLFLOW_TRACKING_URI") and old.endswith(f"mlruns/{here.name}")
+    if ours and here.is_dir() and old not in (str(here), here.as_uri()):
+        with closing(sqlite3.connect(STORE_FILE)) as store, store:
+            for table, column in ("runs", "artifact_uri"), ("experiments", "artifact_location"):
+                store.execute(
+                    f"UPDATE {table} SET {column} = replace({column}, ?, ?) WHERE experiment_id "
+                    "= ?",
+                    (old, str(here), experiment.experiment_id),
+                )
 
 
 def find_run(client: "MlflowClient", experiment: str, name: str | None) -> Any:

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import webbrowser
 
@@ -28,12 +29,16 @@ def serve(port: int, browser: bool) -> None:
         "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    server = subprocess.Popen([*command, "--workers", "1"], env=os.environ | settings)
+    log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+    server = subprocess.Popen(
+        [*command, "--workers", "1"], env=os.environ | settings, stdout=log, stderr=log
+    )
     try:
         while server.poll() is None and not _is_open(port):
             time.sleep(0.2)
         if server.poll() is not None:
-            raise UnstickError("MLflow's server did not start. Its own message is above.")
+            log.seek(0)
+            raise UnstickError(f"MLflow's server did not start:\n{log.read()[-2000:]}")
         _announce(f"http://{HOST}:{port}{page}", browser)
         server.wait()
     except KeyboardInterrupt:
@@ -41,6 +46,7 @@ def serve(port: int, browser: bool) -> None:
     finally:
         server.terminate()
         server.wait()
+        log.close()
 
 
 def _is_open(port: int) -> bool:

@@ -5,8 +5,8 @@ What only one function needs, it imports itself, which saves the others a second
 
 from collections.abc import Sequence
 from dataclasses import fields
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
@@ -57,8 +57,7 @@ def study(name: str, dataset: Source | Sequence[Source] = (), **options: Any) ->
     """Run familiarity, stickiness, definitions or prior-pull, on one data set or several."""
     if name not in STUDIES:
         raise unknown("study", name, STUDIES)
-    module, function = STUDIES[name].split(":")
-    run = getattr(import_module(f"unstick.experiments.studies.{module}"), function)
+    run = resolve_name(f"unstick.experiments.studies.{STUDIES[name]}")
     result: Result = run(several(dataset), _checked(StudySettings, options))
     return result
 
@@ -112,6 +111,11 @@ def estimate(
     """Each label's share of an annotated corpus, corrected by a coded random sample."""
     from unstick.experiments.corpus.estimate import estimate_shares
 
+    if isinstance(program, Program):
+        raise UnstickError(
+            "An estimate must know the training texts, so give the export's folder, such as "
+            '`result.folder / "best"`.'
+        )
     shares = estimate_shares(
         file, sample, Path(program).expanduser(), group_column, text_column, prefix
     )
@@ -120,11 +124,11 @@ def estimate(
     return shares
 
 
-def compare(*runs: str, out: str | Path | None = None) -> Result:
-    """Compare the Conditions of earlier MLflow runs on their common test items."""
+def compare(*runs: str | Path, out: str | Path | None = None) -> Result:
+    """Compare the Conditions of results folders or MLflow runs on their common test items."""
     from unstick.experiments.earlier_runs import compare_runs
 
-    return compare_runs(runs, out)
+    return compare_runs(list(map(str, runs)), out)
 
 
 def lm(model: str = DEFAULT_MODEL, **options: Any) -> Any:

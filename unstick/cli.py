@@ -1,60 +1,25 @@
 """The command line. Commands import what they need when they run, so that help is quick."""
 
-import inspect
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 import unstick
-from unstick.experiments.settings import PANELS, Access, Annotation, Settings, StudySettings
+from unstick.experiments.settings import Annotation, Settings, StudySettings
 from unstick.experiments.studies import STUDIES
+from unstick.flags import with_flags
 
 app = typer.Typer(add_completion=False, help=unstick.__doc__, pretty_exceptions_enable=False)
-Command = Callable[..., None]
 CorpusFile = Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON or Parquet file.")]
 Export = Annotated[Path, typer.Option(help="An exported Program's folder.")]
 GroupColumn = Annotated[str | None, typer.Option(help="A column of groups.")]
 TextColumn = Annotated[str | None, typer.Option(help="The column of texts.")]
 STOPPED_AT_CAP, INTERRUPTED = 3, 130
-
-
-def with_flags(settings: type[Access]) -> Callable[[Command], Command]:
-    """Give a command's `**options` a flag for each field of the settings."""
-
-    def decorate(command: Command) -> Command:
-        *own, _ = inspect.signature(command).parameters.values()
-        for field in sorted(
-            fields(settings), key=lambda field: PANELS.index(field.metadata["panel"])
-        ):
-            about, kind, default = field.metadata, field.type, field.default
-            if about["repeats"]:
-                kind, default = list[str], []
-            elif default is None and kind not in (int | None, float | None):
-                kind = str | None
-            name = f"--{field.name.replace('_', '-')}"
-            flag = typer.Option(
-                name, help=about["help"], rich_help_panel=about["panel"], show_default=bool(default)
-            )
-            annotation = Annotated[kind, flag]  # type: ignore[valid-type]
-            own.append(
-                inspect.Parameter(
-                    field.name,
-                    inspect.Parameter.KEYWORD_ONLY,
-                    default=default,
-                    annotation=annotation,
-                )
-            )
-        command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
-        return command
-
-    return decorate
 
 
 @app.command()
@@ -101,8 +66,14 @@ def export(
     ] = False,
 ) -> None:
     """Copy a Program to a folder that can be read, moved and loaded."""
+    from unstick.tracking.export import read_stored
+
     where = unstick.export(run, output=output, register=register)
-    print(f"Exported to {output}." + f" Registered as {where}." * register)
+    stored = read_stored(output.expanduser())
+    print(
+        f"Exported {stored.condition} on {stored.dataset} to {output}."
+        + (f" Registered as {where}." if register else "")
+    )
 
 
 @app.command()
@@ -179,7 +150,8 @@ def estimate(
 @app.command()
 def compare(
     runs: Annotated[
-        list[str], typer.Argument(help="MLflow run ids: whole comparisons, or conditions.")
+        list[str],
+        typer.Argument(help="Results folders, or MLflow run ids of comparisons or conditions."),
     ],
     out: Annotated[Path | None, typer.Option(help="The folder for results.")] = None,
 ) -> None:
@@ -229,10 +201,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _usage_message(error: Any) -> str:
-    message, command = (
-        str(error.format_message()),
-        getattr(getattr(error, "ctx", None), "command", None),
-    )
+    message = str(error.format_message())
+    command = getattr(getattr(error, "ctx", None), "command", None)
     if message.startswith("No such option") and command:
         choices = [
             flag for parameter in command.params for flag in parameter.opts if flag[0] == "-"

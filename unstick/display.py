@@ -42,7 +42,10 @@ def show(result: Result) -> None:
         )
     if result.folder:
         console.print(
-            f"\nSaved in {result.folder}. Next:", *_next_steps(result), sep="\n  ", soft_wrap=True
+            f"\nSaved in {result.folder}, and as MLflow run {result.run_id}. Next:",
+            *_next_steps(result),
+            sep="\n  ",
+            soft_wrap=True,
         )
 
 
@@ -72,13 +75,9 @@ def _results(rows: pd.DataFrame) -> Table:
     priced = (rows["cost_per_1000"] > 0).any()
     table = _table()
     table.add_column("condition", overflow="fold")
-    for title in [
-        *map(FIGURES.get, figures),
-        "invalid",
-        "calls\nseconds",
-        *["$ a 1,000"] * int(priced),
-    ]:
-        table.add_column(str(title), justify="right", overflow="fold")
+    titles = [*(FIGURES[name] for name in figures), "invalid", "calls\nseconds"]
+    for title in [*titles, "$ a 1,000"] if priced else titles:
+        table.add_column(title, justify="right", overflow="fold")
     for row in rows.to_dict("records"):
         name = row["condition"].replace(THRESHOLD, f"\n {THRESHOLD}")
         work = f"{row['model_calls']:,}\n{row['seconds']:.0f} s" if row["seconds"] else ""
@@ -88,7 +87,9 @@ def _results(rows: pd.DataFrame) -> Table:
             f"{row['invalid']:.1%}",
             work,
         ]
-        table.add_row(*cells, *[f"{row['cost_per_1000']:.4f}"] * int(priced))
+        if priced:
+            cells.append(f"{row['cost_per_1000']:.4f}")
+        table.add_row(*cells)
     return table
 
 

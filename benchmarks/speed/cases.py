@@ -1,14 +1,16 @@
 """The texts and prompts that labelling is timed on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from unstick.experiments.data.load import load_dataset
 from unstick.programs import window
+from unstick.programs.counts import Objective
 from unstick.programs.examples import draw_examples
 from unstick.programs.handwritten import hand_written
 from unstick.programs.program import as_items
+from unstick.programs.rule import Rule
 from unstick.programs.task import Task
 
 # Together they are the 10,000 items on which quality is judged.
@@ -21,12 +23,19 @@ class Case:
     task: Task
     #: Distinct texts, shuffled. The examples come from the end.
     rows: pd.DataFrame
+    shifts: tuple[float, ...] = ()
 
     def program(self, model):
         """The definition prompt; for a decoder-only model, with examples too."""
         examples = draw_examples(self.rows[-100:], self.task, 0)
-        shown = () if model.config.is_encoder_decoder else examples
-        return hand_written(self.task, model, self.task.definition, shown)
+        shown = () if model.checkpoint.config.is_encoder_decoder else examples
+        program = hand_written(self.task, model, self.task.definition, shown)
+        return program.with_rule(Rule(self.task.multilabel, self.shifts))
+
+    def fitted(self, model, rows):
+        """With a threshold fitted on these rows. More texts lie near it, and are scored twice."""
+        scores, gold = self.program(model).score(rows), self.task.encode(rows["gold"])
+        return replace(self, shifts=Rule.fit(scores.probabilities, gold, Objective()).shifts)
 
     def for_peers(self, model, rows):
         """The very prompts that Unstick's tokenizer gets, and each answer's first token."""

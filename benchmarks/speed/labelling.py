@@ -16,11 +16,12 @@ from measuring import UNSTICK, cold_folder, heading, row, timed_command
 from sklearn.metrics import roc_auc_score
 from turns import peer_turn, unstick_turn
 
-from unstick.programs.models.local.model import LocalModel, against_best_rival
+from unstick.programs.models.local.model import LocalModel
+from unstick.programs.models.local.scoring import against_best_rival
 from unstick.tracking.export import Export
 
 OURS = "Unstick"
-ROUND, FEW, SEVEN_LABEL_ITEMS = 1500, 100, 400
+ROUND, FEW, SEVEN_LABEL_ITEMS, FITTED_ITEMS = 1500, 100, 400, 1000
 COLUMNS = ["work", "runner", "items", "a second", "Unstick's ratio"]
 COLUMNS += ["AUROC", "in fp32", "same labels", "peak MB"]
 
@@ -36,12 +37,15 @@ def smollm(scale):
     _compare("HuggingFaceTB/SmolLM2-360M-Instruct", strides, scale)
 
 
-def workloads(scale):
+def workloads(exact, scale):
     """A title, a case, its rows, and whether it is one of the small jobs."""
     sizes = CORPORA | dict.fromkeys((ONE_OF_SEVEN, SEVERAL_OF_SEVEN), SEVEN_LABEL_ITEMS)
     cases = {name: load_case(name) for name in sizes}
     for name, case in cases.items():
         yield name, case, case.rows[: max(FEW, int(sizes[name] * scale))], False
+    chat, unseen = cases["gametox"], CORPORA["gametox"] + FEW
+    rows = chat.rows[unseen : unseen + max(FEW, int(FITTED_ITEMS * scale))]
+    yield "gametox, fitted threshold", chat.fitted(exact, chat.rows[:FITTED_ITEMS]), rows, False
     for name, count in CORPORA.items():
         yield f"{name}, {FEW}", cases[name], cases[name].rows[count : count + FEW], True
 
@@ -53,9 +57,13 @@ def _compare(repository, strides, scale):
             name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
             for name in strides
         }
+        # A first use converts the weights, which is no part of any turn's time or memory.
+        with ProcessPoolExecutor(1, get_context("spawn")) as first:
+            case = load_case("gametox")
+            first.submit(unstick_turn, repository, str(folder), case, case.rows[-1:]).result()
         # The reference is not timed, so its answers may come from the usual cache.
         bench = Bench(LocalModel(f"hf/{repository}", precision="fp32"), workers, str(folder))
-        for title, case, rows, small in workloads(scale):
+        for title, case, rows, small in workloads(bench.exact, scale):
             steps = dict.fromkeys(strides, 1) if small else strides
             bench.report(title, case, bench.in_python(case, rows, steps))
             if small:
@@ -100,7 +108,7 @@ class Bench:
         return records
 
     def _turn(self, name, case, rows):
-        repository = self.exact.source.place
+        repository = self.exact.checkpoint.source.place
         if name == OURS:
             work = (unstick_turn, repository, self.answer_cache, case, rows)
         else:
@@ -115,7 +123,9 @@ class Bench:
         records = defaultdict(Record)
         with cold_folder() as (folder, environment):
             key = {"dataset": "benchmark", "condition": "definition"}
-            Export(key, case.program(self.exact), []).write_program(folder / "export")
+            Export(key, case.program(LocalModel(self.exact.name)), []).write_program(
+                folder / "export"
+            )
             rows[["text"]].to_csv(folder / "in.csv", index=False)
             command = [*UNSTICK, "annotate", "in.csv", "--program", "export", "--output", "out.csv"]
             cost = timed_command(command, folder, environment)
@@ -129,7 +139,7 @@ class Bench:
             for name in self.workers.keys() - {OURS}:
                 script = [sys.executable, Path(__file__).resolve().with_name("peers.py"), name]
                 cost = timed_command(
-                    [*script, self.exact.source.place, "in.json", "out.json"], folder
+                    [*script, self.exact.checkpoint.source.place, "in.json", "out.json"], folder
                 )
                 records[name].add(rows, json.loads((folder / "out.json").read_text()), *cost)
         return {name: records[name] for name in self.workers}

@@ -16,7 +16,7 @@ from unstick.experiments.settings import Annotation
 from unstick.programs.errors import UnstickError
 from unstick.programs.predictions import Scores
 
-ROWS_A_TASK = 500
+ROWS_AT_ONCE = 500
 
 
 class Worker:
@@ -60,7 +60,7 @@ def annotate_on_cluster(
     for chunk in chunks:
         sizes.append(len(chunk))
         blocks += [
-            ray.put(chunk[at : at + ROWS_A_TASK]) for at in range(0, len(chunk), ROWS_A_TASK)
+            ray.put(chunk[at : at + ROWS_AT_ONCE]) for at in range(0, len(chunk), ROWS_AT_ONCE)
         ]
     if not blocks:
         yield program.annotate([])

@@ -90,8 +90,7 @@ def estimate_shares(
 
 
 def _coded(sample: str | Path | pd.DataFrame, task: Task) -> pd.DataFrame:
-    """The coded rows by their position in the corpus, each with the number of rows it stands
-    for."""
+    """The coded rows by their position in the corpus, each with how many rows it stands for."""
     sheet = read_sheet(sample, task)
     if CHANCE not in sheet or ROW not in sheet:
         raise UnstickError(
@@ -110,12 +109,12 @@ def _coded(sample: str | Path | pd.DataFrame, task: Task) -> pd.DataFrame:
             f"The sample has {coded.sum()} coded rows. An estimate needs {LEAST_LABELS}."
         )
     if len(gaps := rows[~coded & coded[::-1].cummax()[::-1]]):
+        hint = ", with `none` where no label applies" if task.multilabel else ""
         raise UnstickError(
-            f"{len(gaps)} rows of the sample were skipped, the first with `{ROW}` "
-            f"{gaps.iloc[0]:.0f}, so the "
-            "rest are not random. Code them"
-            + ", with `none` where no label applies" * task.multilabel
-            + "."
+            f"The sample has skipped rows ({len(gaps)}, the first with `{ROW}` "
+            f"{gaps.iloc[0]:.0f}): "
+            "they are blank, or have a value that the task ignores. The rest are then not random. "
+            f"Give each its likeliest label{hint}."
         )
     weights = 1 / (chance * coded.groupby(chance).transform("mean"))
     table = pd.DataFrame({"text": sheet["text"], "gold": sheet["gold"], "weight": weights})

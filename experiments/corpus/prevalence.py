@@ -37,9 +37,9 @@ def powered_share(
         # λ is 0: the sample shows no sign that the predictions help.
         return weighted_share(truth, weights)
     if not unknown:
-        # Rows of which the sample has none are taken to be like the rest.
-        corpus = corpus * [1, 1, 0]
-    parts = np.array([(part.value, part.low, part.high) for part in (no, yes, unknown or no)])
+        # The sample has none of these rows, so they could be anything.
+        unknown = Estimate(weighted_share(truth, weights).value, 0.0, 1.0)
+    parts = np.array([(part.value, part.low, part.high) for part in (no, yes, unknown)])
     shares = corpus / corpus.sum()
     value = float(shares @ parts[:, 0])
     below, above = (np.linalg.norm(shares * (parts[:, end] - parts[:, 0])) for end in (1, 2))

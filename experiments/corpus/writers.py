@@ -54,6 +54,13 @@ def _json_lines(chunks: Chunks, path: Path) -> None:
 
 
 def _excel(chunks: Chunks, path: Path) -> None:
+    try:
+        _fill_workbook(chunks, path)
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None
+
+
+def _fill_workbook(chunks: Chunks, path: Path) -> None:
     options = {
         "constant_memory": True,
         "strings_to_formulas": False,

@@ -15,6 +15,7 @@ TEXT_NAMES = {"text", "message", "comment", "comment_text", "tweet", "post", "co
 TEXT_NAMES |= {"sentence", "review", "utterance"}
 LABEL_NAMES = {"label", "labels", "gold", "class", "category", "target", "annotation"}
 SAMPLED_ROWS = 1000
+WORDS_OF_A_TEXT = 3
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
@@ -31,8 +32,16 @@ def find_text_column(table: pd.DataFrame, named: str | None) -> str:
     if named is not None:
         return find_column(table, named)
     found = _called(table, {"text"}) or _called(table, TEXT_NAMES)
-    found = found or [column for column in table.columns if _is_prose(table[column])]
-    return _only(found or _in_use(table), "text")
+    if found:
+        return _only(found, "text")
+    prose = [column for column in table.columns if _is_prose(table[column])]
+    guess = _only(prose or _in_use(table), "text")
+    if _lacks_header(table, guess):
+        raise UnstickError(
+            f"The first row, with {guess[:60]!r}, may be data and not a header. Add a header row "
+            "or, if that is one, name the column of texts with --text-column."
+        )
+    return guess
 
 
 def find_columns(table: pd.DataFrame, named: Columns, task: Task | None) -> Columns:
@@ -99,6 +108,18 @@ def _is_prose(column: pd.Series) -> bool:
     values = values[values != ""]
     has_words = values.str.contains(r"[^\d\s:.,/-] +[^\d\s]")
     return bool(len(values) and has_words.mean() > 0.5 and values.nunique() > len(values) / 2)
+
+
+def _lacks_header(table: pd.DataFrame, text_column: str) -> bool:
+    """Whether the names could pass for a row: one is among its column's values, or is as long as
+    a text."""
+    head = {str(name): as_text(column) for name, column in table.head(SAMPLED_ROWS).items()}
+    words = head[text_column].str.split().str.len()
+    # Beside other columns, a short name is no sign: the labels' column would give it away.
+    least = WORDS_OF_A_TEXT if len(head) > 1 else min(WORDS_OF_A_TEXT, words.min())
+    as_long = len(text_column.split()) >= least
+    repeated = any(fold(name) in set(map(fold, cells)) for name, cells in head.items())
+    return bool(as_long or repeated)
 
 
 def _only(candidates: list[str], role: str) -> str:

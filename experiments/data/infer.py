@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from difflib import get_close_matches
 
 import pandas as pd
 
@@ -13,6 +14,9 @@ from unstick.programs.task import MAX_LABELS, Task
 
 # Likelier one number than two labels.
 DECIMAL_COMMA = re.compile(r"0,\d+|\d+,0+")
+# Rows of a label that may be a slip, and of one that it may be a slip for.
+RARE, COMMON = 2, 10
+ALIKE = 0.85
 
 
 def infer_task(cells: pd.DataFrame) -> Task:
@@ -30,7 +34,9 @@ def infer_task(cells: pd.DataFrame) -> Task:
     counts: Counter[str] = Counter()
     # A label is named by its commonest spelling, and lower case wins a tie.
     for spelling in sorted(spellings, key=lambda spelling: (spellings[spelling], spelling)):
-        names[key(spelling)] = key(spelling) if key(spelling) in YES | NO else spelling
+        names[key(spelling)] = (
+            key(spelling) if key(spelling) in YES | NO else spelling.rstrip(".") or spelling
+        )
         counts[key(spelling)] += spellings[spelling]
     found = set(names)
     coded = found - MISSING
@@ -38,6 +44,8 @@ def infer_task(cells: pd.DataFrame) -> Task:
     if len(coded) > 1 and all(number(v) is not None or v in {"true", "false"} for v in coded):
         found = coded
     _check(found, f"The column {listed(cells.columns)}")
+
+    _check_strays({value: counts[value] for value in found})
 
     order = sorted(found, key=lambda value: (number(value) is None, number(value) or 0, value))
     if len(order) == 2 and not multilabel:
@@ -72,4 +80,24 @@ def _check(found: set[str], where: str) -> None:
         raise UnstickError(
             f"{where} holds {len(found):,} different values, and a task has at most "
             f"{MAX_LABELS} labels. Name the right column with --label-column."
+        )
+
+
+def _check_strays(counts: dict[str, int]) -> None:
+    """A typing slip would become a class, which the winner would then give to other texts."""
+    common = [value for value, count in counts.items() if count >= COMMON]
+    doubts = []
+    for value in sorted(value for value, count in counts.items() if count <= RARE):
+        if not common or any(map(str.isdigit, value)):
+            continue
+        like = [other for other in common if len(value) > 2 and other.startswith(value)]
+        like += get_close_matches(value, common, cutoff=ALIKE)
+        if like:
+            doubts.append(f"{value!r} (a slip for {like[0]!r}?)")
+        elif any(map(str.isalnum, common[0])) and not any(map(str.isalnum, value)):
+            doubts.append(f"{value!r} (no label?)")
+    if doubts:
+        raise UnstickError(
+            f"These stand in only a row or two: {', '.join(doubts[:10])}. Correct them, or give "
+            "a task file that lists the `labels`, and has a `merge` or `ignore` for the rest."
         )

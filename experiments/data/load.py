@@ -1,5 +1,6 @@
 """A Dataset from a name, a file or a DataFrame."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,14 +9,29 @@ import pandas as pd
 
 from unstick.experiments.data.build import build_dataset
 from unstick.experiments.data.catalog import NAMES, entry
+from unstick.experiments.data.cells import number
+from unstick.experiments.data.columns import LABEL_NAMES
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.data.files import read_table, reading_notes
 from unstick.programs.errors import UnstickError
+from unstick.programs.handwritten import as_yes_or_no
 from unstick.programs.task import Columns, Task
 
 SAMPLE = "sample"
 SAMPLE_FILE = Path(__file__).with_name("sample.csv")
 SAMPLE_NOTE = "The bundled sample is model-written and model-labelled. It is no benchmark."
+FILLER = LABEL_NAMES | {
+    "is",
+    "has",
+    "code",
+    "coded",
+    "coder",
+    "flag",
+    "final",
+    "true",
+    "truth",
+    "value",
+}
 
 
 def load_dataset(
@@ -58,7 +74,32 @@ def load_dataset(
     )
     dataset = build_dataset(name, table, task, _overlay(task.columns, asked) if task else asked)
     task = dataset.task if definition is None else dataset.task.with_definition(definition)
-    return replace(dataset, task=task, notes=(*notes, *dataset.notes), in_flan_training=seen)
+    task, on_codes = _explain_codes(task)
+    return replace(
+        dataset, task=task, notes=(*notes, *dataset.notes, *on_codes), in_flan_training=seen
+    )
+
+
+def _explain_codes(task: Task) -> tuple[Task, list[str]]:
+    """Labels such as 1 and 0 tell a Model nothing. A column called `is_spam` does."""
+    coded = as_yes_or_no(task) or all(number(name) is not None for name in task.names)
+    if not coded or task.concept or any(task.labels.values()):
+        return task, []
+    advice = "Name the labels, or the `concept`, in a task file."
+    [column, *coders] = task.columns.label
+    words = [word for word in re.findall(r"[^\W\d_]{2,}", column.lower()) if word not in FILLER]
+    if as_yes_or_no(task) and words and not coders and not task.definition:
+        concept = " ".join(words)
+        note = f"The labels are codes, so the concept is taken to be {concept!r}. {advice}"
+        return task.model_copy(update={"concept": concept}), [note]
+    if as_yes_or_no(task) and task.definition:
+        return task, [
+            f"The labels are codes, so zero-shot is given the definition's first sentence. {advice}"
+        ]
+    return task, [
+        "The labels are codes, so zero-shot cannot know what is asked, and any gain over it "
+        f"says little. {advice}"
+    ]
 
 
 def _existing(source: str | Path) -> Path:

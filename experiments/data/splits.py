@@ -10,7 +10,6 @@ from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.data.sampling import Indices, Population
 from unstick.experiments.data.wording import counted, left_out, listed
 from unstick.programs.errors import UnstickError
-from unstick.programs.task import Task
 
 DEFAULT_SIZE = 1000
 DEFAULT_FOLDS = 5
@@ -74,13 +73,6 @@ def plan_splits(
         final = training(np.arange(len(rows)))
         notes = [f"Cross-validation in {folds} folds tests each of the {counted(len(rows))} once."]
     return Plan(splits, final, (*notes, *_check_classes(dataset, splits)))
-
-
-def hold_out(rows: pd.DataFrame, task: Task, share: float, seed: int) -> NDArray[np.bool_]:
-    """Mark a stratified share of the rows that has no text or group in common with the rest."""
-    every = np.arange(len(rows))
-    held = Population.of(rows, task).hold_out(every, share, np.random.default_rng(seed))
-    return np.isin(every, held)
 
 
 def _split_once(
@@ -173,9 +165,9 @@ def _check_classes(dataset: Dataset, splits: list[Split]) -> list[str]:
                 "Label more of it, or use larger sizes or more groups."
             )
         absent[part] |= set(lacking.index)
+    where = " of every fold" if len(splits) > 1 else ""
     notes = [
-        f"Too rare to be among the {part} rows{' of every fold' * (len(splits) > 1)}: "
-        f"{listed(sorted(names))}."
+        f"Too rare to be among the {part} rows{where}: {listed(sorted(names))}."
         for part, names in absent.items()
         if names
     ]

@@ -16,8 +16,7 @@ from unstick.programs.task import Task
 def load_unlabelled(
     source: str | Path | pd.DataFrame, task: Task, text_column: str | None
 ) -> Dataset:
-    """Its distinct texts, in the order of their hashes, so that any first few are a fixed
-    sample."""
+    """Its distinct texts in the order of their hashes, so any first few are a fixed sample."""
     table = source if isinstance(source, pd.DataFrame) else read_table(Path(source).expanduser())
     texts = as_text(table[find_text_column(table, text_column or task.columns.text)])
     ids = folded(texts).map(lambda text: hashlib.sha256(text.encode()).hexdigest()[:16])

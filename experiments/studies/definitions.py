@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from unstick.experiments.conditions import Condition, choose_conditions, with_definition
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.job import Job
+from unstick.experiments.preview import preview
 from unstick.experiments.result import Result
 from unstick.experiments.settings import StudySettings
 from unstick.experiments.study import Study
@@ -39,7 +40,7 @@ def definitions(sources: Sequence[Any], settings: StudySettings) -> Result:
         needs_labels=False,
     )
     jobs = study.jobs(_conditions)
-    return study.conduct(study.preview(jobs), partial(_work, study, jobs))
+    return study.conduct(preview(jobs), partial(_work, study, jobs))
 
 
 def sentences_of(definition: str) -> list[str]:
@@ -136,8 +137,7 @@ def _depends_on_wording(answers: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def _ranges(swaps: pd.DataFrame) -> pd.DataFrame:
-    """The range of accuracy across definitions for each Model, and across Models for each
-    definition."""
+    """The range of accuracy across definitions, by Model; and across Models, by definition."""
     parts = [
         swaps.groupby(["dataset", fixed], sort=False)["accuracy"]
         .agg(range=np.ptp, count="size")
@@ -163,6 +163,11 @@ def _sentences(
         f"{len(tables['depends_on_wording']):,} answers depend on the wording; "
         "depends_on_wording.csv lists them.",
     ]
+    if others["condition"].str.startswith("misaligned-").any():
+        lines.append(
+            "The misaligned definitions are of toxicity and hate. To compare wordings of your own, "
+            "list them under [definitions] in the task file."
+        )
     if "ranges" in tables:
         widest = tables["ranges"].groupby("across")["range"].max()
         spans = " and ".join(

@@ -11,6 +11,7 @@ from scipy import stats
 from unstick.experiments.comparison import asked_conditions
 from unstick.experiments.inputs import read_task
 from unstick.experiments.job import Job
+from unstick.experiments.preview import preview, preview_of_writing
 from unstick.experiments.result import Result
 from unstick.experiments.settings import StudySettings, several
 from unstick.experiments.studies import memorization
@@ -29,6 +30,7 @@ EXPLAINING = Sampling(max_tokens=200, temperature=0.2)
 QUESTION = 'In two or three sentences, explain what "{concept}" means when labelling a text.'
 MEASURES = ["familiarity", *memorization.MEASURES]
 LEAST_FREEDOM = 3
+LEAST_WORDS = 6
 
 
 def familiarity(sources: Sequence[Any], settings: StudySettings) -> Result:
@@ -59,16 +61,16 @@ def familiarity(sources: Sequence[Any], settings: StudySettings) -> Result:
 
     continued = (1000 if settings.full else 40) * len(study.datasets)
     writing = [
-        study.preview_of_writing(model, name, calls, tokens)
+        preview_of_writing(model, name, calls, tokens)
         for model in study.models
         for name, calls, tokens in (
             ("explanations", len(tasks), 220),
             ("continuations", continued, 80),
         )
     ]
-    preview = pd.concat([study.preview(jobs), *writing], ignore_index=True)
+    size = pd.concat([preview(jobs), *writing], ignore_index=True)
     return study.conduct(
-        preview,
+        size,
         partial(_work, study, jobs, tasks, encoders, continued // max(len(study.datasets), 1)),
     )
 
@@ -91,10 +93,12 @@ def _work(
         f"The encoders are {', '.join(encoder.name for encoder in encoders)}; scores from "
         "others are not comparable.",
     ]
-    study.note(
-        "A catalogue's definitions are paraphrases of those that docs/data.md cites. "
-        "--definition replaces one."
-    )
+    for row in own.itertuples():
+        if len(row.explanation.split()) < LEAST_WORDS:
+            summary.append(
+                f"{row.model} wrote only {row.explanation!r} for {row.dataset}, which is no "
+                "explanation, so its score there says little."
+            )
     tables, predictions, charts = {"familiarity": table}, pd.DataFrame(), []
     if jobs:
         study.run(jobs)

@@ -4,7 +4,8 @@ from functools import partial
 
 import pandas as pd
 
-from unstick.experiments.conditions import Condition, Setup
+from unstick.experiments.conditions import Condition
+from unstick.optimizers.setup import Setup
 from unstick.programs.predictions import Scores
 from unstick.programs.program import Program
 from unstick.programs.prompt import Item

@@ -10,10 +10,11 @@ import pandas as pd
 from unstick.experiments import breakdowns
 from unstick.experiments.comparison import asked_conditions
 from unstick.experiments.job import Job
+from unstick.experiments.preview import preview
 from unstick.experiments.result import Result
 from unstick.experiments.settings import StudySettings
-from unstick.experiments.studies.mixed import odds_ratio
 from unstick.experiments.studies.reconsider import TURNS
+from unstick.experiments.studies.regression import odds_ratio
 from unstick.experiments.study import Study
 from unstick.experiments.tables import tabulate
 from unstick.programs.counts import Objective, accuracy
@@ -29,7 +30,7 @@ CONFIDENT = 0.9
 def stickiness(sources: Sequence[Any], settings: StudySettings) -> Result:
     study = Study("stickiness", sources or [None], settings, sizes=settings.sizes(300, 500))
     jobs = study.jobs(lambda dataset: [*asked_conditions(study, dataset, CONDITIONS), *TURNS])
-    return study.conduct(study.preview(jobs), partial(_work, study, jobs))
+    return study.conduct(preview(jobs), partial(_work, study, jobs))
 
 
 def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
@@ -109,7 +110,8 @@ def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[st
     shifts, [fit] = tables["threshold_share"], tables["regression"].to_dict("records")
     last = tables["reconsideration"].query(f"condition == '{TURNS[-1].name}'")
     lines = [
-        f"Prompts rescue {errors['rescued'].mean():.1%} of zero-shot's errors, pooled, and corrupt "
+        f"Prompts rescue {errors['rescued'].mean():.1%} of zero-shot's errors, pooled "
+        f"({errors['rescued'].sum():,} of {len(errors):,}), and corrupt "
         f"{tables['by_model']['corruption'].mean():.1%} of its right answers. "
         f"{len(tables['stuck']):,} errors survive every prompt; stuck.csv lists them.",
         fit["note"]
@@ -120,9 +122,10 @@ def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[st
         f"{last['corruption'].mean():.1%}.",
     ]
     if rescued := shifts["rescued"].sum():
-        share = shifts["also_by_a_shift"].sum() / rescued
+        also = shifts["also_by_a_shift"].sum()
         lines.append(
-            f"A mere shift of zero-shot's threshold buys {share:.0%} of the prompts' rescues."
+            f"A mere shift of zero-shot's threshold buys {also / rescued:.0%} of the prompts' "
+            f"rescues ({also:,} of {rescued:,})."
         )
     return lines
 

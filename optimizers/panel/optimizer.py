@@ -15,6 +15,7 @@ from unstick.optimizers.panel.stacking import (
     stack,
 )
 from unstick.optimizers.proposer import Proposer
+from unstick.optimizers.setup import Setup
 from unstick.optimizers.teleprompter import Optimizer
 from unstick.programs.counts import Flags, Floats, Objective
 from unstick.programs.errors import UnstickError
@@ -35,6 +36,13 @@ FOLDS = 5
 TOLERANCE = 0.005
 NEVER_OVERRULE = 200.0
 MEMORY, RICH_MEMORY = "memory of embeddings and n-grams", "memory with the hidden states"
+
+
+def panel(setup: Setup) -> Panel:
+    optimizer = PanelOptimizer(
+        seed=setup.seed, max_corruption=setup.max_corruption, proposer=setup.proposer
+    )
+    return optimizer.fit(setup.prompt(), setup.train, setup.objective)
 
 
 class PanelOptimizer(Optimizer):

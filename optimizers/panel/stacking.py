@@ -24,8 +24,7 @@ PRIOR_LABELS = 20
 
 @dataclass(frozen=True)
 class Source:
-    """A score for each item and label, out of fold, and the linear map that gives it for new
-    items."""
+    """Out-of-fold scores by item and label, and the linear map that gives them for new items."""
 
     scores: Floats
     weights: Arrays

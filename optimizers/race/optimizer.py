@@ -6,10 +6,11 @@ import optuna
 import pandas as pd
 
 from unstick.optimizers.effort import SEARCH_CALLS
-from unstick.optimizers.outcome import finished
+from unstick.optimizers.finish import finished
 from unstick.optimizers.proposer import Proposer
 from unstick.optimizers.race.space import Space, example_sets
 from unstick.optimizers.race.track import Track
+from unstick.optimizers.setup import Setup
 from unstick.optimizers.teleprompter import Optimizer
 from unstick.programs.counts import Objective
 from unstick.programs.errors import UnstickError
@@ -25,6 +26,11 @@ FIRST_STRETCH, CHECK = 0.035, 0.12
 STRETCHES = 3
 TIE = 0.005
 CHANCE_TO_REPLACE = 2 / 3
+
+
+def race(setup: Setup) -> PromptProgram:
+    optimizer = Race(seed=setup.seed, budget=SEARCH_CALLS[setup.effort], proposer=setup.proposer)
+    return optimizer.fit(setup.prompt(), setup.searchable, setup.objective)
 
 
 class Race(Optimizer):

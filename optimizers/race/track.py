@@ -43,8 +43,7 @@ class Track:
         return np.asarray(np.bincount(self._strata)[here] / np.bincount(here)[here])
 
     def _tallies(self, program: PromptProgram, length: int) -> Floats:
-        """With its rule fitted, and soft decisions, which vary far less on few rows than hard
-        ones."""
+        """With its rule fitted, and soft decisions, which on few rows vary less than hard ones."""
         scores = program.score(self.rows[:length])
         margins = np.nan_to_num(self.rule(program, length).margins(scores.probabilities))
         multilabel = self.objective.multilabel

@@ -19,6 +19,7 @@ from unstick.programs.models.usage import Meter, Usage
 
 Status = Literal["ok", "unparseable", "refused", "failed"]
 
+LOCAL = "hf/"
 _COUNTING = threading.Lock()
 
 
@@ -59,7 +60,8 @@ class Reply(BaseModel):
 
 # Replies by the position of their prompt, in any order, as soon as they are ready.
 Replies = Iterator[dict[int, Reply]]
-Request = TypeVar("Request")
+Request = tuple[str, Answers]
+Asked = TypeVar("Asked")
 
 
 class Model(ABC):
@@ -99,6 +101,16 @@ class Model(ABC):
     def window(self) -> int | None:
         """The most tokens that a prompt may have, if that is known."""
         return None
+
+    @property
+    def rounding(self) -> float:
+        """How far its log-odds may be from those of `unrounded`."""
+        return 0.0
+
+    @property
+    def unrounded(self) -> "Model":
+        """The same Model at full precision, whose calls count towards no cap and no meter."""
+        return self
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         """An estimate, where the Model's own tokenizer is not at hand."""
@@ -143,7 +155,7 @@ class Model(ABC):
         return self._answer(keys, prompts, lambda new: self._generate(new, settings))
 
     @abstractmethod
-    def _score(self, requests: list[tuple[str, Answers]], state: bool) -> Replies: ...
+    def _score(self, requests: list[Request], state: bool) -> Replies: ...
 
     @abstractmethod
     def _generate(self, prompts: list[str], sampling: Sampling) -> Replies: ...
@@ -160,8 +172,8 @@ class Model(ABC):
     def _answer(
         self,
         keys: list[bytes],
-        requests: Sequence[Request],
-        ask: Callable[[list[Request]], Replies],
+        requests: Sequence[Asked],
+        ask: Callable[[list[Asked]], Replies],
     ) -> list[Reply]:
         distinct = dict(zip(keys, requests, strict=True))
         stored = self.cache.get(list(distinct))

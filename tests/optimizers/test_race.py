@@ -4,7 +4,7 @@ import dspy
 import pytest
 from scripted import TASK, Scripted, as_training, chat, judge, noise, text_in
 
-from unstick.optimizers.outcome import UNCHANGED
+from unstick.optimizers.finish import UNCHANGED
 from unstick.optimizers.race.optimizer import Race
 from unstick.programs.counts import Objective
 from unstick.programs.errors import UnstickError

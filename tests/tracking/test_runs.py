@@ -1,3 +1,4 @@
+import shutil
 import socket
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from exports import scripted_export
 from scripted import Scripted, judge
 
+import unstick
 from unstick.programs.errors import UnstickError
 from unstick.tracking import folder
 from unstick.tracking.runs import ParentRun
@@ -85,3 +87,15 @@ def test_a_failure_while_saving_leaves_the_earlier_results_whole(store, monkeypa
     with pytest.raises(OSError, match="No space"):
         scripted_export(conditions="few-shot")
     assert {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()} == before
+
+
+def test_a_moved_folder_keeps_its_runs_files(empty_store, tmp_path, monkeypatch):
+    (before := tmp_path / "before").mkdir()
+    shutil.copy(empty_store, before)
+    monkeypatch.chdir(before)
+    scripted_export()
+    monkeypatch.chdir(before.rename(tmp_path / "after"))
+    unstick.export(output="kept")
+    scripted_export()
+    assert Path("kept/program.json").read_text() == Path("out/best/program.json").read_text()
+    assert not before.exists()

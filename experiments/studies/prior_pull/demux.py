@@ -12,9 +12,11 @@ import pandas as pd
 import torch
 import transformers
 
-from unstick.experiments.conditions import Condition, Setup
+from unstick.experiments.conditions import Condition
+from unstick.optimizers.setup import Setup
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.local.hardware import best_device
+from unstick.programs.models.local.source import quieten_transformers
 from unstick.programs.predictions import Scores
 from unstick.programs.program import Program, as_items
 from unstick.programs.prompt import Item
@@ -33,8 +35,7 @@ class Demux(Program):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task, None)
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        quieten_transformers()
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(ENCODER)
         encoder = transformers.AutoModel.from_pretrained(ENCODER)
         sizes = [len(self.tokenizer.tokenize(name)) for name in task.names]
@@ -72,10 +73,8 @@ class Demux(Program):
 
     def _odds(self, items: list[Item]) -> Any:
         encoder, head = self.network
-        names, texts = (
-            [", ".join(self.task.names)] * len(items),
-            [item.text[:2000] for item in items],
-        )
+        names = [", ".join(self.task.names)] * len(items)
+        texts = [item.text[:2000] for item in items]
         tokens = self.tokenizer(
             names,
             texts,

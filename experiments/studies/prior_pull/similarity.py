@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unstick.experiments.studies.prior_pull.settings import ICL, PRIOR, PROMPTED, UNIFORM, Variant
+from unstick.experiments.studies.prior_pull.conditions import ICL, PRIOR, PROMPTED, UNIFORM, Variant
 from unstick.programs.counts import Counts, Flags, macro_f1, micro_f1, tally
 from unstick.programs.measures import jaccard
 from unstick.tracking.findings import REFERENCE

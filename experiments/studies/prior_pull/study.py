@@ -11,11 +11,12 @@ import pandas as pd
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.job import Job
+from unstick.experiments.preview import preview
 from unstick.experiments.result import Result
 from unstick.experiments.settings import StudySettings, several
-from unstick.experiments.studies.prior_pull import settings as paper
+from unstick.experiments.studies.prior_pull import conditions as paper
+from unstick.experiments.studies.prior_pull.conditions import ICL, PRIOR, Variant
 from unstick.experiments.studies.prior_pull.demux import demux_condition
-from unstick.experiments.studies.prior_pull.settings import ICL, PRIOR, Variant
 from unstick.experiments.studies.prior_pull.similarity import Answers, similarity
 from unstick.experiments.study import Study
 from unstick.experiments.tables import Run, tabulate
@@ -50,15 +51,11 @@ def prior_pull(sources: Sequence[Any], settings: StudySettings) -> Result:
         names = names.replace(" ", "").split(",") if isinstance(names, str) else names
         _, *rivals = choose_conditions([name for name in names if name != DEMUX], dataset.task)[0]
         zero = replace(paper.condition(Variant(REFERENCE), write), fits_rule=True)
-        return [
-            zero,
-            *(paper.condition(v, write) for v in variants),
-            *rivals,
-            *[demux] * (DEMUX in names),
-        ]
+        supervised = [demux] if DEMUX in names else []
+        return [zero, *(paper.condition(v, write) for v in variants), *rivals, *supervised]
 
     jobs = [_that_fits(study, job, variants) for job in study.jobs(conditions)]
-    return study.conduct(study.preview(jobs), partial(_work, study, jobs, variants))
+    return study.conduct(preview(jobs), partial(_work, study, jobs, variants))
 
 
 def _that_fits(study: Study, job: Job, variants: list[Variant]) -> Job:

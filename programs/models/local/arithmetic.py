@@ -5,7 +5,7 @@ import transformers
 from torch import Tensor
 from torch.nn import Linear, functional
 
-from unstick.programs.models.local.hardware import has_onednn
+from unstick.programs.models.local.hardware import has_onednn, keep_freed_memory
 
 HIDDEN = -1e9
 # Past this many scores for a head, attention must not hold them all at once.
@@ -54,9 +54,7 @@ class Prepacked(Arithmetic):
 
     def __init__(self, dtype: torch.dtype) -> None:
         super().__init__(dtype)
-        # Once glibc has freed a block this large, it stops handing each batch's memory back to
-        # the system, only to fault it in again for the next.
-        torch.empty(31 * 2**20, dtype=torch.uint8)
+        keep_freed_memory()
         self._cast: dict[Linear, Tensor] = {}
         self._packed: dict[Linear, Tensor] = {}
 

@@ -37,3 +37,9 @@ def tokens_a_batch(device: str) -> int:
 def is_out_of_memory(error: RuntimeError) -> bool:
     """Only CUDA has an error class for it."""
     return any(sign in str(error) for sign in ("out of memory", "can't allocate memory"))
+
+
+def keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it stops handing each batch's memory back to the
+    system, only to fault it in again for the next."""
+    torch.empty(31 * 2**20, dtype=torch.uint8)

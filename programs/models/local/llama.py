@@ -8,23 +8,24 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from unstick.programs.models.local.arithmetic import HIDDEN, Arithmetic, attend, norm
-from unstick.programs.models.local.reader import Item, Reading, batches
+from unstick.programs.models.local.batching import batches
+from unstick.programs.models.local.reader import Query, Reading
 
 # For each layer, the keys and values of the tokens that all prompts start with.
 Prefix = list[tuple[Tensor, Tensor]]
 
 
 def read_llama(
-    network: Any, items: Sequence[Item], arithmetic: Arithmetic, limit: int
+    network: Any, queries: Sequence[Query], arithmetic: Arithmetic, limit: int
 ) -> Iterator[dict[int, Reading]]:
-    shared = _shared_length([item.prompt for item in items])
-    prefix = _prefix(network.model, items[0], shared, arithmetic.dtype) if shared else []
-    own = [Item(item.prompt[shared:], item.tree) for item in items]
-    sizes = [len(item.prompt) + len(item.tree.tokens) for item in own]
+    shared = _shared_length([query.prompt for query in queries])
+    prefix = _prefix(network.model, queries[0], shared, arithmetic.dtype) if shared else []
+    own = [Query(query.prompt[shared:], query.tree) for query in queries]
+    sizes = [len(query.prompt) + len(query.tree.tokens) for query in own]
     for batch in batches(sorted(range(len(own)), key=sizes.__getitem__), sizes, limit):
         states, _ = _run(network.model, [own[at] for at in batch], arithmetic, prefix)
         yield {
-            at: Reading(items[at].tree.logits(nodes, network.lm_head), nodes[0])
+            at: Reading(queries[at].tree.logits(nodes, network.lm_head), nodes[0])
             for at, nodes in zip(batch, states, strict=True)
         }
 
@@ -36,18 +37,21 @@ def _shared_length(prompts: list[list[int]]) -> int:
     return next((at for at in range(longest) if first[at] != last[at]), longest)
 
 
-def _prefix(model: Any, item: Item, shared: int, dtype: torch.dtype) -> Prefix:
-    """Computed in fp32, because its rounding would push every item the same way."""
-    _, whole = _run(model, [Item(item.prompt[:shared], item.tree)], Arithmetic(torch.float32), [])
+def _prefix(model: Any, query: Query, shared: int, dtype: torch.dtype) -> Prefix:
+    """Computed in fp32, because its rounding would push every query the same way."""
+    _, whole = _run(
+        model, [Query(query.prompt[:shared], query.tree)], Arithmetic(torch.float32), []
+    )
     return [(key[:, :, :shared].to(dtype), value[:, :, :shared].to(dtype)) for key, value in whole]
 
 
 def _run(
-    model: Any, items: list[Item], arithmetic: Arithmetic, prefix: Prefix
+    model: Any, queries: list[Query], arithmetic: Arithmetic, prefix: Prefix
 ) -> tuple[Tensor, Prefix]:
-    """The hidden states at each item's tree, and the keys and values of the items' own tokens."""
+    """The hidden states at each query's tree, and the keys and values of the queries' own
+    tokens."""
     shared = prefix[0][0].shape[2] if prefix else 0
-    tokens, positions, nodes, bias = (part.to(model.device) for part in _lay_out(items, shared))
+    tokens, positions, nodes, bias = (part.to(model.device) for part in _lay_out(queries, shared))
     hidden = model.embed_tokens(tokens).float()
     cos, sin = (part[:, None] for part in model.rotary_emb(hidden, positions))
     computed = []
@@ -58,7 +62,7 @@ def _run(
         key = _rotate(key, cos, sin).to(value.dtype)
         if prefix:
             key, value = (
-                torch.cat([before.expand(len(items), -1, -1, -1), own], dim=2)
+                torch.cat([before.expand(len(queries), -1, -1, -1), own], dim=2)
                 for before, own in zip(prefix[depth], (key, value), strict=True)
             )
         else:
@@ -75,18 +79,21 @@ def _run(
     return norm(model.norm, hidden), computed
 
 
-def _lay_out(items: list[Item], shared: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """A row for each item: its tokens, their positions, where its nodes are, and what sees what."""
-    tokens = pad_sequence([torch.tensor(item.prompt + item.tree.tokens) for item in items], True)
+def _lay_out(queries: list[Query], shared: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """A row for each query: its tokens, their positions, where its nodes are, and what sees
+    what."""
+    tokens = pad_sequence(
+        [torch.tensor(query.prompt + query.tree.tokens) for query in queries], True
+    )
     rows, width = tokens.shape
     positions = torch.arange(width).repeat(rows, 1)
     sees = torch.ones(rows, width, width, dtype=torch.bool).tril()
     nodes = []
-    for row, item in enumerate(items):
-        root = len(item.prompt) - 1
-        tree = slice(root, root + len(item.tree.nodes))
-        positions[row, tree] = root + item.tree.depths
-        sees[row, tree, tree] = item.tree.sees
+    for row, query in enumerate(queries):
+        root = len(query.prompt) - 1
+        tree = slice(root, root + len(query.tree.nodes))
+        positions[row, tree] = root + query.tree.depths
+        sees[row, tree, tree] = query.tree.sees
         nodes.append(torch.arange(tree.start, tree.stop))
     bias = torch.nn.functional.pad(torch.where(sees, 0.0, HIDDEN), (shared, 0))
     return tokens, shared + positions, pad_sequence(nodes, True), bias[:, None]

@@ -6,42 +6,30 @@ from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any
 
-import numpy as np
 import torch
-import transformers
 
-from unstick.programs.counts import Floats
-from unstick.programs.errors import UnstickError
 from unstick.programs.folders import cache_folder
-from unstick.programs.models.base import Answers, Model, Replies, Reply, Sampling
+from unstick.programs.models.base import LOCAL, Model, Replies, Reply, Request, Sampling
 from unstick.programs.models.budget import Budget
-from unstick.programs.models.local import hardware
 from unstick.programs.models.local.arithmetic import Arithmetic, Prepacked
+from unstick.programs.models.local.batching import batches
+from unstick.programs.models.local.checkpoint import Checkpoint
+from unstick.programs.models.local.hardware import DTYPES, best_precision, has_onednn
 from unstick.programs.models.local.llama import read_llama
-from unstick.programs.models.local.mixed import mixed_precision
-from unstick.programs.models.local.reader import Item, Reader, Reading, batches, read_plainly
+from unstick.programs.models.local.precision import mixed_precision
+from unstick.programs.models.local.reader import Query, Reader, read_plainly
+from unstick.programs.models.local.scoring import score_queries
 from unstick.programs.models.local.source import locate
 from unstick.programs.models.local.t5 import read_t5
 from unstick.programs.models.local.tokenizer import Tokenizer
 from unstick.programs.models.local.tree import AnswerTree
 
-PREFIX = "hf/"
 # Part of every cache key. Raise it with any change that moves a score.
 SCORING_VERSION = "2"
-READERS: dict[str, Reader] = {"t5": read_t5} | dict.fromkeys(
-    ("llama", "mistral", "phi3", "qwen2", "qwen3"), read_llama
-)
 PROMPTS_AT_ONCE = 4096
 TOKENS_A_WRITING_BATCH = 4096
-# Room for an answer's own tokens, after the prompt of a decoder-only model.
-ANSWER_ROOM = 32
-# Where several answers may apply, one is on if it is at least this likely beside its best rival.
-RIVAL_SHARE = 0.5
-# An answer that wins by less than this in log-odds is scored again, in fp32. Rounding moves a
-# decoder-only network's scores further than T5's.
-CLOSE_CALL: dict[Reader, float] = {read_t5: 0.15, read_llama: 0.2}
-
-Request = tuple[str, Answers]
+# About twice the mean by which mixed precision moves each family's log-odds.
+ROUNDING: dict[Reader, float] = {read_t5: 0.15, read_llama: 0.2}
 
 
 class LocalModel(Model):
@@ -56,71 +44,52 @@ class LocalModel(Model):
         revision: str | None = None,
         precision: str | None = None,
         budget: Budget | None = None,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
         super().__init__(name, budget)
-        self.source = locate(name.removeprefix(PREFIX), revision)
-        self.device = hardware.best_device()
-        self.precision = precision or hardware.best_precision(self.device)
-        self.tokens_a_batch = hardware.tokens_a_batch(self.device)
+        self.checkpoint = checkpoint or Checkpoint(name, locate(name.removeprefix(LOCAL), revision))
+        self._asked_precision = precision
         self._lock = threading.Lock()
         self._tree = lru_cache(256)(lambda words: AnswerTree(self.tokenizer.answers(words)))
+
+    @cached_property
+    def precision(self) -> str:
+        # A plain pass in bf16 rounds the logits themselves, which only a GPU's memory justifies.
+        plain = self.checkpoint.reader is read_plainly and self.checkpoint.device == "cpu"
+        return self._asked_precision or (
+            "fp32" if plain else best_precision(self.checkpoint.device)
+        )
+
+    @property
+    def rounding(self) -> float:
+        return 0.0 if self.precision == "fp32" else ROUNDING.get(self.checkpoint.reader, 0.0)
+
+    @property
+    def unrounded(self) -> Model:
+        twin = LocalModel(self.name, precision="fp32", checkpoint=self.checkpoint)
+        twin.cache = self.cache
+        return twin
 
     @property
     def identity(self) -> dict[str, str]:
         return {
-            "revision": self.source.revision,
+            "revision": self.checkpoint.source.revision,
             "precision": self.precision,
             "scoring": SCORING_VERSION,
         }
 
     @property
     def record(self) -> dict[str, str]:
-        return super().record | {"name": PREFIX + self.source.portable_name, "device": self.device}
-
-    @cached_property
-    def config(self) -> Any:
-        return self._load(transformers.AutoConfig)
-
-    @cached_property
-    def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self._load(transformers.AutoTokenizer), self.config.is_encoder_decoder)
-
-    @cached_property
-    def network(self) -> Any:
-        """In the precision's dtype, for transformers' own forward pass."""
-        return self._network(hardware.DTYPES[self.precision])
-
-    @cached_property
-    def _weights(self) -> Any:
-        """For our own. A CPU leaves them as stored: unrounded, and mapped from their file."""
-        as_stored = self._prepacks and self.config.model_type in READERS
-        return self._network("auto") if as_stored else self.network
+        name = LOCAL + self.checkpoint.source.portable_name
+        return super().record | {"name": name, "device": self.checkpoint.device}
 
     @property
-    def _prepacks(self) -> bool:
-        return self.precision != "fp32" and hardware.has_onednn(self.device)
+    def tokenizer(self) -> Tokenizer:
+        return self.checkpoint.tokenizer
 
-    @cached_property
-    def _arithmetic(self) -> Arithmetic:
-        if self.precision == "mixed" and self.config.model_type in READERS:
-            name = f"{self.source.revision}-{SCORING_VERSION}.npz"
-            return mixed_precision(self._weights, self._shares, cache_folder() / "int8" / name)
-        return (Prepacked if self._prepacks else Arithmetic)(hardware.DTYPES[self.precision])
-
-    def _network(self, dtype: torch.dtype | str) -> Any:
-        seq2seq = self.config.is_encoder_decoder
-        kind = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
-        network, loading = self._load(kind, dtype=dtype, output_loading_info=True)
-        if loading["missing_keys"] or not network.can_generate():
-            raise UnstickError(f"{self.name} is not a language model that can write an answer.")
-        return network.to(self.device).eval()
-
-    @cached_property
+    @property
     def window(self) -> int | None:
-        names = ("max_position_embeddings", "n_positions", "sliding_window")
-        limits = [getattr(self.config, name, None) for name in names]
-        longest = min(filter(None, [*limits, self.tokenizer.pretrained.model_max_length]))
-        return int(longest) - (0 if self.config.is_encoder_decoder else ANSWER_ROOM)
+        return self.checkpoint.window
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         return [len(tokens) for tokens in self.tokenizer.prompts(texts)]
@@ -133,49 +102,34 @@ class LocalModel(Model):
         return len(set(spelled)) == len(words) and min(self.readable_share(words)) > 0.5
 
     def _score(self, requests: list[Request], state: bool) -> Replies:
-        margin = 0.0 if self.precision == "fp32" else CLOSE_CALL.get(self._reader, 0.0)
         for start in range(0, len(requests), PROMPTS_AT_ONCE):
-            some = dict(enumerate(requests[start : start + PROMPTS_AT_ONCE], start))
-            close: dict[int, Request] = {}
+            some = requests[start : start + PROMPTS_AT_ONCE]
             with self._running():
                 for replies in self._replies(some, self._arithmetic, state):
-                    for at, reply in replies.items():
-                        if margin and _is_close(reply, some[at][1].several, margin):
-                            close[at] = some[at]
-                    yield {at: reply for at, reply in replies.items() if at not in close}
-                yield from self._replies(close, Arithmetic(torch.float32), state)
-
-    def _shares(self, requests: Sequence[Request], arithmetic: Arithmetic) -> list[list[float]]:
-        ready = self._replies(dict(enumerate(requests)), arithmetic, state=False)
-        replies = {at: reply for batch in ready for at, reply in batch.items()}
-        return [list(replies[at].probabilities) for at in range(len(requests))]
+                    yield {start + at: reply for at, reply in replies.items()}
 
     def _replies(
-        self, requests: dict[int, Request], arithmetic: Arithmetic, state: bool
+        self, requests: Sequence[Request], arithmetic: Arithmetic, state: bool = False
     ) -> Replies:
-        """When memory runs out, what is left is read in batches of half the size."""
-        prompts = self.tokenizer.prompts([prompt for prompt, _ in requests.values()])
-        left = {
-            at: Item(prompt, self._tree(answers.words))
-            for (at, (_, answers)), prompt in zip(requests.items(), prompts, strict=True)
-        }
-        while left:
-            places, items = list(left), list(left.values())
-            try:
-                for readings in self._reader(self._weights, items, arithmetic, self.tokens_a_batch):
-                    done = {places[at]: reading for at, reading in readings.items()}
-                    yield {
-                        at: _reply(left.pop(at), reading, requests[at][1].several, state)
-                        for at, reading in done.items()
-                    }
-            except RuntimeError as error:
-                if not hardware.is_out_of_memory(error):
-                    raise
-                if not self.tokens_a_batch:
-                    raise UnstickError(
-                        f"{self.name} runs out of memory on a single prompt. Use a smaller model."
-                    ) from None
-                self.tokens_a_batch //= 2
+        prompts = self.tokenizer.prompts([prompt for prompt, _ in requests])
+        queries = [
+            Query(prompt, self._tree(answers.words), answers.several)
+            for prompt, (_, answers) in zip(prompts, requests, strict=True)
+        ]
+        return score_queries(self.checkpoint.reader, self._network, queries, arithmetic, state)
+
+    @property
+    def _network(self) -> Any:
+        plain = self.checkpoint.reader is read_plainly
+        return self.checkpoint.network(DTYPES[self.precision] if plain else "auto")
+
+    @cached_property
+    def _arithmetic(self) -> Arithmetic:
+        if self.precision == "mixed":
+            kept_at = cache_folder() / "int8" / f"{self.identity['revision']}-{SCORING_VERSION}.npz"
+            return mixed_precision(self._network, self._replies, self.rounding, kept_at)
+        prepacks = self.precision == "bf16" and has_onednn(self.checkpoint.device)
+        return (Prepacked if prepacks else Arithmetic)(DTYPES[self.precision])
 
     def _generate(self, prompts: list[str], sampling: Sampling) -> Replies:
         tokens = self.tokenizer.prompts(prompts, scoring=False)
@@ -192,12 +146,12 @@ class LocalModel(Model):
             }
 
     def _write(self, prompts: list[list[int]], sampling: Sampling) -> list[str]:
-        tokenizer, seq2seq = self.tokenizer.pretrained, self.config.is_encoder_decoder
+        tokenizer, seq2seq = self.tokenizer.pretrained, self.checkpoint.config.is_encoder_decoder
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         inputs = tokenizer.pad(
             {"input_ids": prompts}, padding_side="right" if seq2seq else "left", return_tensors="pt"
-        ).to(self.device)
-        written = self.network.generate(
+        ).to(self.checkpoint.device)
+        written = self.checkpoint.network(DTYPES[self.precision]).generate(
             **inputs,
             max_new_tokens=sampling.max_tokens,
             do_sample=sampling.temperature > 0,
@@ -207,46 +161,7 @@ class LocalModel(Model):
         new = written if seq2seq else written[:, inputs["input_ids"].shape[1] :]
         return list(tokenizer.batch_decode(new, skip_special_tokens=True))
 
-    @property
-    def _reader(self) -> Reader:
-        return READERS.get(self.config.model_type, read_plainly)
-
     @contextmanager
     def _running(self) -> Iterator[None]:
         with self._lock, torch.inference_mode():
             yield
-
-    def _load(self, kind: Any, **options: Any) -> Any:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:
-            return kind.from_pretrained(self.source.place, **self.source.arguments, **options)
-        except (OSError, ValueError) as error:
-            raise UnstickError(f"Cannot load {self.name}: {str(error).splitlines()[0]}") from None
-
-
-def _reply(item: Item, reading: Reading, several: bool, state: bool) -> Reply:
-    shares = np.array(item.tree.probabilities(reading.logits))
-    if not np.isfinite(shares).all():
-        return Reply(status="failed", text="The model's output was not a number.")
-    return Reply(
-        probabilities=tuple(against_best_rival(shares) if several else shares),
-        state=reading.state.cpu().half().numpy().tobytes() if state else b"",
-        tokens=len(item.prompt),
-    )
-
-
-def against_best_rival(shares: Floats) -> Floats:
-    """From shares that sum to 1, to each answer's own probability of applying."""
-    second, first = map(float, np.sort(shares)[-2:])
-    return shares / (shares + RIVAL_SHARE * np.where(shares == first, second, first))
-
-
-def _is_close(reply: Reply, several: bool, margin: float) -> bool:
-    """Whether rounding could have decided it. An output that was not a number is retried too."""
-    if reply.status != "ok":
-        return True
-    *_, second, first = shares = np.sort(reply.probabilities)
-    leads = np.maximum(shares, 1 - shares) if several else first
-    rivals = 1 - leads if several else second
-    return bool(np.any(leads < rivals * np.exp(margin)))

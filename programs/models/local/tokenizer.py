@@ -8,6 +8,8 @@ from unstick.programs.models.local.tree import Tokens
 
 # Left to start its reply freely, a chat model begins a sentence, not a label.
 CHAT_LEAD_IN = "Answer:"
+# Some templates would print today's date, and so change a score from day to day.
+CHAT_OPTIONS = {"enable_thinking": False, "date_string": "26 Jul 2024"}
 
 
 class Tokenizer:
@@ -56,7 +58,7 @@ class Tokenizer:
         message = [{"role": "user", "content": text}]
         return str(
             self.pretrained.apply_chat_template(
-                message, tokenize=False, add_generation_prompt=True, enable_thinking=False
+                message, tokenize=False, add_generation_prompt=True, **CHAT_OPTIONS
             )
         )
 

@@ -129,5 +129,5 @@ def _require_litellm(provider: str) -> None:
     installed = find_spec("litellm") is not None
     if not installed or provider not in import_module("litellm").provider_list:
         known = ", ".join(sorted(LITELLM_PROVIDER_PREFIXES))
-        more = "" if installed else " `pip install 'unstick[litellm]'` adds many more."
+        more = "" if installed else " `pip install 'dspy[litellm]'` adds many more."
         raise UnstickError(f"Unknown provider {provider!r}. Choose from: hf, {known}.{more}")

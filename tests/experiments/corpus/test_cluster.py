@@ -23,7 +23,7 @@ def local_cluster(monkeypatch):
 
 
 def test_a_cluster_gives_the_same_labels_even_when_a_worker_dies(store, local_cluster, monkeypatch):
-    monkeypatch.setattr(cluster, "ROWS_A_TASK", 25)
+    monkeypatch.setattr(cluster, "ROWS_AT_ONCE", 25)
     monkeypatch.setattr(source, "CHUNK_ROWS", 60)
     corpus, killed = chat(130).assign(text=lambda rows: "new " + rows["text"]), []
     corpus.loc[3, "text"] = ""

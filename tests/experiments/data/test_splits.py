@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unstick.experiments.data.load import load_dataset
-from unstick.experiments.data.splits import hold_out, plan_splits
+from unstick.experiments.data.splits import plan_splits
 from unstick.programs.errors import UnstickError
 from unstick.programs.task import Task
 
@@ -144,12 +144,6 @@ def test_a_rare_class_among_77_is_named_and_the_run_goes_on():
     result = plan(made({f"intent {n}": 12 for n in range(76)} | {"rare": 1}))
     assert result.final["gold"].nunique() >= 76
     assert result.notes and all("'rare'" in note for note in result.notes)
-
-
-def test_hold_out_marks_a_stratified_share():
-    dataset = made({"a": 20, "b": 80})
-    held = dataset.rows[hold_out(dataset.rows, dataset.task, 0.25, seed=3)]
-    assert held["gold"].value_counts().to_dict() == {"b": 20, "a": 5}
 
 
 @pytest.mark.parametrize(

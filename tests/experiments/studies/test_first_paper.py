@@ -8,7 +8,7 @@ from scripted import TASK, Scripted, chat, is_rude, judge, noise, text_in
 import unstick
 from unstick.experiments.studies.familiarity import partial_correlation
 from unstick.experiments.studies.memorization import memorization
-from unstick.experiments.studies.mixed import odds_ratio
+from unstick.experiments.studies.regression import odds_ratio
 from unstick.programs.embeddings import DEFAULT_ENCODER, Encoder
 
 pytestmark = pytest.mark.usefixtures("store")

@@ -10,10 +10,10 @@ from scripted import Scripted, noise, text_in
 from sklearn import metrics
 
 import unstick
+from unstick.experiments.studies.prior_pull import conditions as paper
 from unstick.experiments.studies.prior_pull import demux
-from unstick.experiments.studies.prior_pull import settings as paper
+from unstick.experiments.studies.prior_pull.conditions import Variant, example_rows
 from unstick.experiments.studies.prior_pull.demux import Demux
-from unstick.experiments.studies.prior_pull.settings import Variant, example_rows
 from unstick.experiments.studies.prior_pull.similarity import Answers, similarity
 from unstick.programs.embeddings import DEFAULT_ENCODER
 from unstick.programs.task import Task

@@ -9,8 +9,10 @@ from scripted import SMALL_CHAT, SMALL_T5
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Answers, Sampling
 from unstick.programs.models.local import arithmetic, t5
-from unstick.programs.models.local.model import READERS, LocalModel
-from unstick.programs.models.local.reader import Item, batches, read_plainly
+from unstick.programs.models.local.batching import batches
+from unstick.programs.models.local.checkpoint import READERS
+from unstick.programs.models.local.model import LocalModel
+from unstick.programs.models.local.reader import Query, read_plainly
 from unstick.programs.models.local.tree import AnswerTree
 
 HEAD = "Which label fits the text?\nOptions: hate, hate speech, hateful joke, normal\nText: "
@@ -21,13 +23,11 @@ WORDS = ("hate", "hate speech", "hateful joke", "normal")
 
 @cache
 def loaded(name):
-    return LocalModel(name, precision="fp32").network
+    return LocalModel(name).checkpoint
 
 
 def model_of(name):
-    model = LocalModel(name, precision="fp32")
-    model.network = loaded(name)
-    return model
+    return LocalModel(name, precision="fp32", checkpoint=loaded(name))
 
 
 @torch.no_grad()
@@ -55,7 +55,9 @@ def test_batched_and_prefix_cached_scores_equal_a_plain_forward_pass(name):
     for prompt, asked, reply in zip(
         model.tokenizer.prompts(PROMPTS), answers, replies, strict=True
     ):
-        plain = one_plain_pass_each(model.network, prompt, model.tokenizer.answers(asked.words))
+        plain = one_plain_pass_each(
+            model.checkpoint.network(torch.float32), prompt, model.tokenizer.answers(asked.words)
+        )
         assert reply.probabilities == pytest.approx(plain, abs=2e-5)
     assert len(set(replies[0].probabilities)) == len(WORDS)
 
@@ -99,7 +101,7 @@ def test_every_architecture_is_read_rightly_over_several_batches(kind, most_scor
     choices = [[(5, 6, 7, 1), (5, 6, 8, 1), (5, 9, 1), (4, 1)], [(7, 1), (8, 1)]] * 3
     rng = np.random.default_rng(0)
     prompts = [[2, 3, 4, *rng.integers(2, 50, size).tolist()] for size in (1, 9, 3, 20, 2, 6)]
-    items = [Item(*pair) for pair in zip(prompts, map(AnswerTree, choices), strict=True)]
+    items = [Query(*pair) for pair in zip(prompts, map(AnswerTree, choices), strict=True)]
     with torch.inference_mode():
         ready = read(network, items, arithmetic.Arithmetic(torch.float32), 40)
         readings = {at: reading for batch in ready for at, reading in batch.items()}
@@ -127,13 +129,11 @@ def short_of_memory(monkeypatch, most_items):
 
 def test_running_out_of_memory_shrinks_the_batch_and_changes_no_answer(monkeypatch):
     model = model_of(SMALL_T5)
-    asked = [(prompt, Answers(WORDS)) for prompt in PROMPTS]
-    with torch.inference_mode():
-        roomy = model._shares(asked, model._arithmetic)
+    roomy = model.score(PROMPTS, Answers(WORDS), state=True)
     short_of_memory(monkeypatch, most_items=1)
-    replies = model.score(PROMPTS, Answers(WORDS))
-    assert np.allclose([reply.probabilities for reply in replies], roomy, atol=1e-4)
-    assert 0 < model.tokens_a_batch < 100
+    for tight, usual in zip(model.score(PROMPTS, Answers(WORDS)), roomy, strict=True):
+        assert tight.probabilities == pytest.approx(usual.probabilities, abs=1e-4)
+    assert model.usage.calls == 2 * len(PROMPTS)
 
 
 def test_a_prompt_that_fits_no_memory_is_refused(monkeypatch):
@@ -157,7 +157,7 @@ def test_cached_answers_load_no_weights_and_are_kept_apart_by_precision():
     again = LocalModel(SMALL_T5, precision="fp32")
     assert again.score(PROMPTS, Answers(WORDS)) == first[:4]
     assert again.usage.calls == 0
-    assert not {"network", "_weights"} & set(vars(again))
+    assert not again.checkpoint.networks
 
     coarse = LocalModel(SMALL_T5, precision="bf16")
     replies = coarse.score(PROMPTS, Answers(WORDS))
@@ -186,7 +186,7 @@ def test_a_folder_is_found_again_by_its_revision_and_its_path_is_not_recorded(tm
     tiny("t5").save_pretrained(tmp_path / "deep" / "mine")
     record = LocalModel(f"hf/{tmp_path}/deep/mine").record
     assert record["name"] == "hf/./mine"
-    assert LocalModel(record["name"], revision=record["revision"]).source.place.endswith(
+    assert LocalModel(record["name"], revision=record["revision"]).checkpoint.source.place.endswith(
         "deep/mine"
     )
     with pytest.raises(UnstickError, match="not a model folder"):

@@ -1,5 +1,6 @@
 """Mixed precision: int8 where a network bears it, and bf16 elsewhere. It is converted once."""
 
+import logging
 import tomllib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,20 +18,18 @@ from torch import Tensor
 from torch.nn import Linear
 
 from unstick.programs.folders import staged
-from unstick.programs.models.base import Answers
+from unstick.programs.models.base import Answers, Replies, Request
 from unstick.programs.models.local import int8
 from unstick.programs.models.local.arithmetic import Arithmetic, Prepacked
 
 # A wider network would take many minutes to convert.
 WIDEST = 2048
-# The mean by which int8 may move a log-probability ratio, on prompts that it was not fitted to.
-LARGEST_ERROR = 0.15
 LEAST_TOKENS = 1000
 ONE_HELD_OUT_IN = 4
+# The share of a Model's stated rounding by which int8 may move held-out log-odds, on average.
+LARGEST_MEAN_ERROR = 2 / 3
 
-Request = tuple[str, Answers]
-# Gives the probabilities of each request's answers.
-Scorer = Callable[[Sequence[Request], Arithmetic], list[list[float]]]
+Scorer = Callable[[Sequence[Request], Arithmetic], Replies]
 Conversion = dict[str, Tensor]
 
 
@@ -59,8 +58,11 @@ class _Recording(Prepacked):
         return super().project_roughly(normed, *layers, gate=gate)
 
 
-def mixed_precision(network: Any, score: Scorer, kept_at: Path) -> Mixed:
-    """Reads the network's conversion, or makes and keeps it if it is missing or damaged."""
+def mixed_precision(network: Any, score: Scorer, rounding: float, kept_at: Path) -> Mixed:
+    """Reads the network's conversion, or makes and keeps it if it is missing or damaged.
+
+    For a network that int8 does not suit, the conversion is empty, which leaves it in bf16.
+    """
     kept_at.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(kept_at.with_suffix(".lock")):
         # Each array of such an archive has a checksum.
@@ -70,6 +72,11 @@ def mixed_precision(network: Any, score: Scorer, kept_at: Path) -> Mixed:
         ):
             return Mixed(network, {name: torch.from_numpy(kept[name]) for name in kept})
         conversion = _convert(network, score)
+        if (
+            conversion
+            and not _error(score, Mixed(network, conversion)) <= LARGEST_MEAN_ERROR * rounding
+        ):
+            conversion = {}
         with staged(kept_at) as draft:
             np.savez(
                 draft,
@@ -80,14 +87,12 @@ def mixed_precision(network: Any, score: Scorer, kept_at: Path) -> Mixed:
 
 
 def _convert(network: Any, score: Scorer) -> Conversion:
-    """Empty for a network that int8 does not suit, which then runs in bf16 alone."""
     if network.config.hidden_size > WIDEST or network.config.hidden_size % int8.BLOCK:
         return {}
-    requests = _calibration()
-    held_out = requests[::ONE_HELD_OUT_IN]
+    logging.getLogger("unstick").warning("Converting the model for this processor, once.")
+    requests, recording = _calibration(), _Recording()
     del requests[::ONE_HELD_OUT_IN]
-    recording = _Recording()
-    score(requests, recording)
+    list(score(requests, recording))
 
     names = {layer: name for name, layer in network.named_modules()}
     conversion = {}
@@ -95,14 +100,27 @@ def _convert(network: Any, score: Scorer) -> Conversion:
         # A layer that sees only the answers' tokens has too few to go by, and little work to do.
         if sum(map(len, inputs)) >= LEAST_TOKENS:
             weight = torch.cat([layer.weight for layer in layers])
-            parts = int8.quantize(weight, recording.bias(*layers), torch.cat(inputs))
-            conversion |= {f"{names[layers[0]]}.{part}": tensor for part, tensor in parts.items()}
+            with suppress(torch.linalg.LinAlgError):
+                parts = int8.quantize(weight, recording.bias(*layers), torch.cat(inputs))
+                conversion |= {f"{names[layers[0]]}.{name}": part for name, part in parts.items()}
+    return conversion
 
-    rough, exact = (
-        torch.tensor([shares[:2] for shares in score(held_out, arithmetic)]).log().diff()
-        for arithmetic in (Mixed(network, conversion), Arithmetic(torch.float32))
+
+def _error(score: Scorer, arithmetic: Arithmetic) -> float:
+    """How far it moves the log-odds of the best answer against the next, on average."""
+
+    def log_shares(arithmetic: Arithmetic) -> dict[int, Any]:
+        ready = score(_calibration()[::ONE_HELD_OUT_IN], arithmetic)
+        return {at: np.log(reply.probabilities) for batch in ready for at, reply in batch.items()}
+
+    rough, exact = log_shares(arithmetic), log_shares(Arithmetic(torch.float32))
+    if any(len(rough[at]) != len(shares) for at, shares in exact.items()):
+        return np.inf
+    return float(
+        np.mean(
+            [np.ptp((rough[at] - shares)[shares.argsort()[-2:]]) for at, shares in exact.items()]
+        )
     )
-    return conversion if (rough - exact).abs().mean() <= LARGEST_ERROR else {}
 
 
 def _calibration() -> list[Request]:

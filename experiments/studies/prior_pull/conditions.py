@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unstick.experiments.conditions import Condition, Setup
+from unstick.experiments.conditions import Condition
+from unstick.optimizers.setup import Setup
 from unstick.programs.examples import as_examples
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.retrieval import RetrievalProgram
