@@ -11,6 +11,12 @@ MOST_LABELS_DRAWN = 30
 NAMED = "A name that ends in * has a fitted threshold."
 
 
+def with_run_names(table: pd.DataFrame) -> pd.DataFrame:
+    """Adds `run`, which names each row's Model and Dataset in a legend."""
+    pairs = zip(table["model"], table["dataset"], strict=True)
+    return table.assign(run=[f"{model.rpartition('/')[2]}, {dataset}" for model, dataset in pairs])
+
+
 def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame) -> list[Chart]:
     results = tables["results"]
     won = results[results["winner"]].iloc[0].to_dict()

@@ -9,13 +9,13 @@ from unstick.experiments.settings import Access
 from unstick.experiments.spending import confirm
 from unstick.programs.models.base import LOCAL, Model
 from unstick.programs.program import Program
-from unstick.tracking.export import read_stored, restore
+from unstick.tracking.export import read_export, restore
 
 
 def load_program(folder: Path, model: Any, access: Access) -> Program:
-    stored = read_stored(folder.expanduser())
+    stored, task, arrays = read_export(folder.expanduser())
     opened = _open(stored.model, model, access) if stored.model else None
-    return restore(folder.expanduser(), stored, opened)
+    return restore(stored, task, arrays, opened)
 
 
 def _open(record: dict[str, str], named: Any, access: Access) -> Model:

@@ -1,5 +1,6 @@
 """Signs that a Model cannot do a job at all. Stopping then beats a confident wrong figure."""
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 
@@ -15,17 +16,16 @@ TEXTS_TO_READ = CHARACTERS_TO_READ = 1000
 
 
 def unreadable(model: Model, texts: Iterable[str]) -> Flags:
-    """Whether most of each text's letters reach the Model as its token for the unknown."""
-    starts = [text[:CHARACTERS_TO_READ] for text in texts]
-    foreign = {
-        at: letters
-        for at, text in enumerate(starts)
-        if not text.isascii() and (letters := "".join(filter(str.isalpha, text)))
-    }
-    lost = np.zeros(len(starts), dtype=bool)
-    if foreign:
-        lost[list(foreign)] = np.array(model.readable_share(list(foreign.values()))) < 0.5
-    return lost
+    """Whether most of each text's letters are in words that the Model's tokenizer cannot spell."""
+    starts = (text[:CHARACTERS_TO_READ] for text in texts)
+    words = [[] if text.isascii() else re.findall(r"[^\W\d_]+", text) for text in starts]
+    foreign = list({word for its in words for word in its if not word.isascii()})
+    shares = model.readable_share(foreign) if foreign else []
+    lost = {word for word, share in zip(foreign, shares, strict=True) if share < 1}
+    return np.array(
+        [sum(len(word) for word in its if word in lost) > sum(map(len, its)) / 2 for its in words],
+        dtype=bool,
+    )
 
 
 def check_readable(model: Model, texts: Iterable[str], source: str) -> list[str]:
@@ -38,7 +38,7 @@ def check_readable(model: Model, texts: Iterable[str], source: str) -> list[str]
 
 
 def check_answers(status: NDArray[np.object_], model: Model, asked: str) -> None:
-    bad = status[status != "ok"]
+    bad = status[~np.isin(status, ["ok", "unreadable"])]
     if len(bad) > len(status) / 2:
         example = f" One reply: {model.last_invalid!r}" if model.last_invalid else ""
         raise UnstickError(

@@ -23,5 +23,10 @@ def invalid(source: object, error: "ValidationError") -> UnstickError:
         message = mistake["msg"].removeprefix("Value error, ")
         if mistake["type"] == "extra_forbidden":
             message = "unknown key"
+        if key == "format" and isinstance(mistake["input"], int):
+            return UnstickError(
+                f"{source} is in format {mistake['input']}, which this version of Unstick does not "
+                "know. A later one may read it."
+            )
         mistakes.append(f"{key}: {message}" if key else message)
     return UnstickError(f"{source}: {'; '.join(mistakes)}")

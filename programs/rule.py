@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit, softmax
@@ -11,6 +12,7 @@ from unstick.programs.counts import Flags, Floats, Objective, tally
 FLOOR = 1e-12
 PASSES = 3
 MOST_CUTS = 2000
+FULLY_SEARCHED_LABELS = 16
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,11 @@ class Rule:
         if not len(gold):
             return cls(multilabel)
 
-        def tallies(chosen: Flags) -> Floats:
-            return tally(gold, chosen) * weight[:, None]
+        def tallies(chosen: Flags, rows: Any = slice(None)) -> Floats:
+            return tally(gold[rows], chosen) * weight[rows, None]
 
-        def value(shifts: Floats) -> float:
-            return float(objective(tallies(_choose(scores + shifts, multilabel)).sum(axis=0)))
+        def total(shifts: Floats) -> Floats:
+            return np.asarray(tallies(_choose(scores + shifts, multilabel)).sum(axis=0))
 
         labels = gold.shape[1]
         free = [0] if labels == 2 and not multilabel else np.flatnonzero(gold.any(axis=0))
@@ -74,11 +76,16 @@ class Rule:
         if labels > 2 and not multilabel:
             # One shift at a time cannot undo a bias that many labels share, but this start can.
             starts.append(np.log(gold.mean(axis=0) + 1 / len(gold)) - scores.mean(axis=0))
-        shifts = max(starts, key=value)
+        shifts = max(starts, key=lambda start: float(objective(total(start))))
+        # Among hundreds of labels, trying every item for each would take minutes.
+        reach = np.maximum(len(gold) * FULLY_SEARCHED_LABELS / labels, 4 * gold.sum(axis=0) + 20)
         for _ in range(PASSES):
-            before = shifts.copy()
-            for label in free:
-                shifts[label] += _best_step(scores + shifts, int(label), tallies, objective)
+            before, now = shifts.copy(), total(shifts)
+            for label in map(int, free):
+                step, now = _best_step(
+                    scores + shifts, label, int(reach[label]), now, tallies, objective
+                )
+                shifts[label] += step
             if np.array_equal(before, shifts):
                 break
         return cls(multilabel, tuple(shifts.tolist()))
@@ -97,26 +104,36 @@ def _choose(scores: Floats, multilabel: bool) -> Flags:
 
 
 def _best_step(
-    scores: Floats, label: int, tallies: Callable[[Flags], Floats], objective: Objective
-) -> float:
-    """Raising a label's shift hands it the items one by one, so every cut is a running sum."""
+    scores: Floats,
+    label: int,
+    reach: int,
+    now: Floats,
+    tallies: Callable[[Flags, Any], Floats],
+    objective: Objective,
+) -> tuple[float, Floats]:
+    """The change in a label's shift, and the summed tallies that then take the place of `now`.
+
+    Raising the shift hands the label the items one by one, so every cut is a running sum. Up to
+    `reach` more than it has are tried.
+    """
     multilabel = objective.multilabel
     without = scores.copy()
     without[:, label] = -np.inf
     margin = scores[:, label] - (0 if multilabel else without.max(axis=1))
-    off = _choose(without, multilabel)
+    order = np.argsort(-margin)[: (margin >= 0).sum() + reach]
+    margin, off = margin[order], _choose(without[order], multilabel)
     on = off.copy() if multilabel else np.zeros_like(off)
     on[:, label] = True
 
-    order = np.argsort(-margin)
-    margin = margin[order]
-    base = tallies(off)
-    changes = np.cumsum((tallies(on) - base)[order], axis=0)
+    lacking = tallies(off, order)
+    base = now + (lacking - tallies(_choose(scores[order], multilabel), order)).sum(axis=0)
     cuts = np.flatnonzero(margin[:-1] - margin[1:] > 1e-9)
     cuts = cuts[:: len(cuts) // MOST_CUTS + 1]
-    now = objective(tallies(_choose(scores, multilabel)).sum(axis=0))
-    values = objective(base.sum(axis=0) + changes[cuts])
-    if not len(cuts) or values.max() <= now + 1e-12:
-        return 0.0
+    # Rounded, so that a count that is subtracted away is exactly 0.
+    totals = (base + np.cumsum(tallies(on, order) - lacking, axis=0)[cuts]).round(9)
+    values = objective(totals)
+    if not len(cuts) or values.max() <= objective(now) + 1e-9:
+        return 0.0, now
     steps = -(margin[cuts] + margin[cuts + 1]) / 2
-    return float(min(steps[values >= values.max() - 1e-12], key=abs))
+    best = np.where(values >= values.max() - 1e-12, np.abs(steps), np.inf).argmin()
+    return float(steps[best]), totals[best]

@@ -21,7 +21,7 @@ from pydantic import (
 
 from unstick.programs.errors import UnstickError, invalid
 
-MAX_LABELS = 500
+MAX_LABELS, LONGEST_LABEL = 500, 200
 
 # One label, or all of a text's labels in a multilabel Task.
 Label = str | list[str]
@@ -82,6 +82,8 @@ class Task(Section):
     def _check_labels(cls, labels: dict[str, str]) -> dict[str, str]:
         if not 2 <= len(labels) <= MAX_LABELS:
             raise ValueError(f"a task needs 2 to {MAX_LABELS} labels, and this has {len(labels)}")
+        if len(longest := max(labels, key=len)) > LONGEST_LABEL:
+            raise ValueError(f"the label {longest[:40]!r}... has over {LONGEST_LABEL} characters")
         folded = {fold(name) for name in labels}
         if "" in folded:
             raise ValueError("a label is blank")

@@ -95,6 +95,7 @@ def _record(
 
 def _log_inputs(client: Any, run: str, datasets: Mapping[str, Any]) -> None:
     from mlflow.entities import Dataset, DatasetInput
+    from mlflow.exceptions import MlflowException
 
     inputs = [
         DatasetInput(
@@ -102,7 +103,11 @@ def _log_inputs(client: Any, run: str, datasets: Mapping[str, Any]) -> None:
         )
         for name, data in datasets.items()
     ]
-    client.log_inputs(run, inputs)
+    try:
+        client.log_inputs(run, inputs)
+    except MlflowException:
+        # Of two jobs that bring a new data set at once, the store refuses one. It has it now.
+        client.log_inputs(run, inputs)
 
 
 def _write_items(findings: Findings, row: dict[str, Any], folder: Path) -> None:

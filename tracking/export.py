@@ -3,7 +3,9 @@
 import hashlib
 import json
 import zipfile
+import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +16,7 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 from unstick.programs.errors import UnstickError, invalid, unknown
 from unstick.programs.models.base import Model
 from unstick.programs.panel import Panel
-from unstick.programs.program import Program
+from unstick.programs.program import Arrays, Program
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.retrieval import RetrievalProgram
 from unstick.programs.rule import Rule
@@ -42,6 +44,8 @@ class Stored(BaseModel):
     settings: dict[str, Any]
     #: A fingerprint of each training text, by which an estimate tells in-sample predictions.
     training: list[str]
+    #: Of all that decides a label, so that damage or an edit cannot pass for what was measured.
+    checksum: str
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,9 @@ class Export:
             labels=program.task.names,
             shifts=list(program.rule.shifts or [0.0] * len(program.task.labels)),
             settings=settings,
+            checksum="",
         )
+        stored.checksum = _checksum(stored, program.task, arrays)
         folder.mkdir(parents=True)
         _write_texts(
             folder,
@@ -108,18 +114,33 @@ def read_stored(folder: Path) -> Stored:
         raise invalid(path, error) from None
 
 
-def restore(folder: Path, stored: Stored, model: Model | None) -> Program:
+def read_export(folder: Path) -> tuple[Stored, Task, Arrays]:
+    stored, task, arrays = read_stored(folder), Task.read(folder / TASK_FILE), {}
+    # Arrays that cannot be read are missing, which the checksum then finds.
+    with suppress(ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile, zlib.error):
+        arrays = dict(np.load(folder / PARTS_FILE, allow_pickle=False))
+    if stored.checksum != _checksum(stored, task, arrays):
+        raise UnstickError(
+            f"The export {folder} is damaged, or was edited: {PROGRAM_FILE}, {TASK_FILE} and "
+            f"{PARTS_FILE} are not as they were measured. Export it again."
+        )
+    return stored, task, arrays
+
+
+def restore(stored: Stored, task: Task, arrays: Arrays, model: Model | None) -> Program:
     if stored.kind not in KINDS:
         raise unknown("kind of Program", stored.kind, KINDS)
-    task = Task.read(folder / TASK_FILE)
-    if task.names != stored.labels or len(stored.shifts) != len(stored.labels):
-        raise UnstickError(f"The export {folder} is damaged: its files disagree about the labels.")
-    try:
-        arrays = {}
-        if (folder / PARTS_FILE).exists():
-            with np.load(folder / PARTS_FILE, allow_pickle=False) as parts:
-                arrays = dict(parts)
-        program = KINDS[stored.kind].from_parts(task, model, stored.settings, arrays)
-    except (ValueError, LookupError, TypeError, OSError, EOFError, zipfile.BadZipFile) as error:
-        raise UnstickError(f"The export {folder} is damaged: {error!r}") from None
+    program = KINDS[stored.kind].from_parts(task, model, stored.settings, arrays)
     return program.with_rule(Rule(task.multilabel, tuple(stored.shifts)))
+
+
+def _checksum(stored: Stored, task: Task, arrays: Arrays) -> str:
+    """Of the values and not of the files, so that a change of line endings does no harm."""
+    meaning = [task.concept, task.definition, task.context, task.multilabel, [*task.labels.items()]]
+    values = stored.model_dump(mode="json", exclude={"checksum"})
+    digest = hashlib.sha256(
+        json.dumps([values, meaning, task.columns.show], sort_keys=True).encode()
+    )
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.shape} {array.dtype}".encode() + array.tobytes())
+    return digest.hexdigest()

@@ -10,7 +10,7 @@ from typing import Any
 from unstick.programs.errors import UnstickError
 from unstick.programs.folders import staged
 from unstick.tracking.contents import PROGRAM_FOLDER
-from unstick.tracking.export import BEST, BEST_PROMPT, PROGRAM_FILE, read_stored
+from unstick.tracking.export import BEST, BEST_PROMPT, PROGRAM_FILE, read_export
 from unstick.tracking.store import connect, explained, find_run
 
 
@@ -23,7 +23,7 @@ def export_run(run: str | None, output: Path) -> Path:
         own = next(
             (source / name for name in (PROGRAM_FOLDER, BEST) if (source / name).is_dir()), source
         )
-        read_stored(own)
+        read_export(own)
         shutil.copytree(own, draft)
         if (source / BEST_PROMPT).is_dir():
             shutil.copytree(source / BEST_PROMPT, draft / BEST_PROMPT)

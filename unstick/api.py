@@ -28,7 +28,7 @@ from unstick.experiments.settings import (
     several,
 )
 from unstick.experiments.studies import STUDIES
-from unstick.programs.errors import unknown
+from unstick.programs.errors import UnstickError, unknown
 from unstick.programs.models.bridge import as_lm
 from unstick.programs.program import Program
 from unstick.programs.task import Task

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from unstick.experiments.corpus.sheets import Doubts, check_new
@@ -16,7 +17,7 @@ from unstick.experiments.models import budget_of
 from unstick.experiments.progress import Progress
 from unstick.experiments.settings import Annotation
 from unstick.experiments.spending import confirm_spend
-from unstick.programs.checks import check_answers, check_readable
+from unstick.programs.checks import TEXTS_TO_READ, check_answers, check_readable
 from unstick.programs.errors import UnstickError
 from unstick.programs.folders import staged
 from unstick.programs.program import Program
@@ -88,7 +89,7 @@ def _annotate(
     progress = Progress(settings.quiet)
     progress.say(*corpus.notes)
 
-    rows = sum(len(chunk) for chunk in corpus.chunks())
+    rows = _survey(program, corpus)
     preview = _preview(program, corpus, rows)
     if settings.dry_run:
         return preview
@@ -158,6 +159,18 @@ def _check(
     return check_new(output.with_name(f"{output.stem}-review.csv")) if settings.review else None
 
 
+def _survey(program: Program, corpus: Corpus) -> int:
+    """Count the rows, and refuse a corpus that the Model mostly cannot read."""
+    rows, drawn, rng = 0, None, np.random.default_rng(0)
+    for chunk in corpus.chunks():
+        rows += len(chunk)
+        lots = corpus.texts(chunk).set_axis(rng.random(len(chunk)))
+        drawn = pd.concat([drawn, lots]).sort_index().head(TEXTS_TO_READ)
+    if program.model and drawn is not None and rows:
+        check_readable(program.model, drawn, "the input")
+    return rows
+
+
 def _preview(program: Program, corpus: Corpus, rows: int) -> pd.DataFrame:
     calls, tokens = 0, 0
     if program.model and rows:
@@ -172,5 +185,4 @@ def _first_look(program: Program, corpus: Corpus) -> None:
     items = corpus.items(corpus.head)[:FIRST_LOOK]
     items = items[items["text"].str.strip() != ""]
     if program.model and len(items) >= FIRST_LOOK // 10:
-        check_readable(program.model, items["text"], "the input")
         check_answers(program.score(items).status, program.model, "the Program")

@@ -10,7 +10,7 @@ from unstick.experiments.data.cells import key, number, tidy
 from unstick.experiments.data.labels import MISSING, NO, YES, as_list, is_blank, parts
 from unstick.experiments.data.wording import listed
 from unstick.programs.errors import UnstickError
-from unstick.programs.task import MAX_LABELS, Task
+from unstick.programs.task import LONGEST_LABEL, MAX_LABELS, Task
 
 # Likelier one number than two labels.
 DECIMAL_COMMA = re.compile(r"0,\d+|\d+,0+")
@@ -68,6 +68,11 @@ def _holds_several(values: Counter[str]) -> bool:
 def _check(found: set[str], where: str) -> None:
     if not found:
         raise UnstickError(f"{where} holds no labels.")
+    if len(longest := max(found, key=len)) > LONGEST_LABEL:
+        raise UnstickError(
+            f"{where} holds {longest[:40]!r}..., and a label has at most {LONGEST_LABEL} "
+            "characters. Correct it, or name the right column with --label-column."
+        )
     if len(found) == 1:
         raise UnstickError(f"{where} holds only one class, {listed(found)}. A task needs two.")
     shares = [number(value) for value in found]

@@ -13,6 +13,7 @@ from unstick.programs.errors import UnstickError
 
 DEFAULT_SIZE = 1000
 DEFAULT_FOLDS = 5
+LEAST_ROWS = 4
 FOLDS_BELOW = 500
 VALIDATION_SHARE = 1 / 3
 
@@ -128,6 +129,11 @@ def _split_once(
 def _check_request(
     dataset: Dataset, train_size: int | None, test_size: int | None, folds: int | None, seed: int
 ) -> None:
+    if len(dataset.rows) < LEAST_ROWS:
+        raise UnstickError(
+            f"{dataset.name} has {counted(len(dataset.rows), 'distinct labelled text')}, once "
+            f"repeats are merged. A comparison needs at least {LEAST_ROWS}."
+        )
     limits = [("train-size", train_size, 2), ("test-size", test_size, 2), ("folds", folds, 2)]
     for flag, value, least in [*limits, ("seed", seed, 0)]:
         if value is not None and value < least:

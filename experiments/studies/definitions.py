@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from unstick.experiments.charts import with_run_names
 from unstick.experiments.conditions import Condition, choose_conditions, with_definition
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.job import Job
@@ -184,7 +185,7 @@ def _sentences(
 
 
 def _charts(swaps: pd.DataFrame) -> list[Chart]:
-    data = swaps.assign(run=swaps["model"].str.rpartition("/")[2] + ", " + swaps["dataset"])
+    data = with_run_names(swaps)
     captions = {
         "bias": "The first label's share, less that under the task's own definition.",
         "confidence": "Mean confidence under each definition.",

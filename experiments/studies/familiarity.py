@@ -88,7 +88,10 @@ def _work(
     ranking = own.groupby("model")["familiarity"].mean().sort_values(ascending=False)
     summary = [
         "Familiarity with the definition: "
-        + ", ".join(f"{model} {score:.2f}" for model, score in ranking.items())
+        + ", ".join(
+            f"{model} {score:.2f}" if score >= 0 else f"{model} has none"
+            for model, score in ranking.items()
+        )
         + ".",
         f"The encoders are {', '.join(encoder.name for encoder in encoders)}; scores from "
         "others are not comparable.",
@@ -97,7 +100,7 @@ def _work(
         if len(row.explanation.split()) < LEAST_WORDS:
             summary.append(
                 f"{row.model} wrote only {row.explanation!r} for {row.dataset}, which is no "
-                "explanation, so its score there says little."
+                "explanation, so a score there says little."
             )
     tables, predictions, charts = {"familiarity": table}, pd.DataFrame(), []
     if jobs:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unstick.experiments import breakdowns
+from unstick.experiments.charts import with_run_names
 from unstick.experiments.comparison import asked_conditions
 from unstick.experiments.job import Job
 from unstick.experiments.preview import preview
@@ -107,6 +108,8 @@ def _after_turn(own: pd.DataFrame, zero: pd.DataFrame) -> dict[str, float]:
 def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[str]:
     if errors.empty:
         return ["Zero-shot made no error, so there was nothing to rescue."]
+    if tables["by_model"]["corruption"].isna().all():
+        return [f"Zero-shot got nothing right. Prompts rescue {errors['rescued'].mean():.1%}."]
     shifts, [fit] = tables["threshold_share"], tables["regression"].to_dict("records")
     last = tables["reconsideration"].query(f"condition == '{TURNS[-1].name}'")
     lines = [
@@ -131,15 +134,12 @@ def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[st
 
 
 def _charts(tables: dict[str, pd.DataFrame]) -> list[Chart]:
-    def by_run(table: pd.DataFrame) -> pd.DataFrame:
-        return table.assign(run=table["model"].str.rpartition("/")[2] + ", " + table["dataset"])
-
     plain = tables["results"][~tables["results"]["condition"].str.endswith(THRESHOLD)]
     return [
         Chart(
             "rescue-by-confidence",
             "Rescue by zero-shot's confidence",
-            by_run(tables["by_confidence"]),
+            with_run_names(tables["by_confidence"]),
             "confidence",
             "rescue",
             "Pooled over the prompts, with 95% intervals.",
@@ -158,7 +158,7 @@ def _charts(tables: dict[str, pd.DataFrame]) -> list[Chart]:
         Chart(
             "reconsideration",
             "Rescue after each turn",
-            by_run(tables["reconsideration"]),
+            with_run_names(tables["reconsideration"]),
             "condition",
             "rescue",
             "Turn 1 adds examples, 2 the definition, and 3 asks whether the model is sure.",

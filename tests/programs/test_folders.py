@@ -14,4 +14,4 @@ def test_a_killed_jobs_draft_is_cleared_and_a_live_ones_is_not(tmp_path):
         with pytest.raises(UnstickError, match="Another job"), staged(target):
             pass
         assert not target.exists()
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["whole"]
+    assert [path.read_text() for path in tmp_path.iterdir() if path.name != "cache"] == ["whole"]

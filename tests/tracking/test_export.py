@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 import shutil
 from pathlib import Path
@@ -115,24 +116,51 @@ def test_braces_in_examples_survive_the_prompt_registry(store):
     assert as_template("Rude?\n{beside}\nText: {text}") == "Rude?\n{{ beside }}\nText: {{ text }}"
 
 
-def test_a_damaged_or_foreign_export_is_refused():
-    model = scripted_export().best.model
+def test_a_damaged_edited_or_foreign_export_is_refused_and_runs_no_code():
+    model = scripted_export(conditions="panel").best.model
     with pytest.raises(UnstickError, match=r"not an export.*out/best"):
         unstick.load("out", model)
     stored = json.loads(Path("out/best/program.json").read_text())
-    for change, message in [
-        ({"format": 2}, "format"),
-        ({"kind": "os.system"}, "kind"),
-        ({"settings": {}}, "damaged"),
-        ({"shifts": [0]}, "damaged"),
+    arrays, whole = dict(np.load("out/best/parts.npz")), Path("out/best/parts.npz").read_bytes()
+
+    class Trap:
+        def __reduce__(self):
+            return Path("ran").touch, ()
+
+    def edited(**change):
+        return lambda folder: (folder / "program.json").write_text(json.dumps(stored | change))
+
+    def with_arrays(**change):
+        return lambda folder: np.savez(folder / "parts.npz", **(arrays | change))
+
+    def replaced(name, old, new):
+        return lambda folder: (folder / name).write_bytes(
+            (folder / name).read_bytes().replace(old, new)
+        )
+
+    def spoiled(spoil):
+        shutil.rmtree("copy", ignore_errors=True)
+        spoil(Path(shutil.copytree("out/best", "copy")))
+        return unstick.load("copy", model)
+
+    for spoil in [
+        edited(kind="os.system"),
+        edited(settings={}),
+        edited(model=None),
+        edited(shifts=[0]),
+        with_arrays(rarity=arrays["rarity"] * np.nan),
+        with_arrays(rarity=arrays["rarity"][1:]),
+        with_arrays(code=np.array([Trap()], dtype=object)),
+        replaced("parts.npz", whole[80:100], bytes(20)),
+        replaced("parts.npz", whole, pickle.dumps(Trap())),
+        replaced("task.toml", b"insults", b"praises"),
     ]:
-        Path("out/best/program.json").write_text(json.dumps(stored | change))
-        with pytest.raises(UnstickError, match=message):
-            unstick.load("out/best", model)
-    Path("out/best/program.json").write_text(json.dumps(stored))
-    np.savez("out/best/parts.npz", code=np.array([pd.Series], dtype=object))
-    with pytest.raises(UnstickError, match="damaged"):
-        unstick.load("out/best", model)
+        with pytest.raises(UnstickError, match="damaged, or was edited"):
+            spoiled(spoil)
+    assert not Path("ran").exists()
+    with pytest.raises(UnstickError, match=r"format 2.*later"):
+        spoiled(edited(format=2))
+    assert spoiled(replaced("task.toml", b"\n", b"\r\n")).task.definition == TASK.definition
 
 
 def test_shown_columns_reach_the_model_and_the_cards_code(monkeypatch):

@@ -84,7 +84,7 @@ def test_a_failure_while_saving_leaves_the_earlier_results_whole(store, monkeypa
         raise OSError("No space left on device")
 
     monkeypatch.setattr(folder.Export, "write", full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(UnstickError, match="Cannot write to out: No space"):
         scripted_export(conditions="few-shot")
     assert {path: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()} == before
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unstick.experiments.charts import with_run_names
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.job import Job
@@ -116,9 +117,7 @@ def _work(study: Study, jobs: list[Job], variants: list[Variant]) -> tuple[Findi
         "improvement": "ICL's gain over the best prior, in percent.",
     }
     for name, caption in captions.items() if len(tables["pull"]) else ():
-        data = tables[name].assign(
-            run=lambda rows: rows["model"].str.rpartition("/")[2] + ", " + rows["dataset"]
-        )
+        data = tables[name].pipe(with_run_names)
         charts.insert(
             0,
             Chart(

@@ -33,7 +33,11 @@ class Checkpoint:
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer(self._load(transformers.AutoTokenizer), self.config.is_encoder_decoder)
+        pretrained = self._load(transformers.AutoTokenizer)
+        # Without its files, transformers makes up a tokenizer that has only the special tokens.
+        if len(pretrained) < 2 * len(pretrained.all_special_ids):
+            raise UnstickError(f"Cannot load {self.name}: it has no tokenizer files.")
+        return Tokenizer(pretrained, self.config.is_encoder_decoder)
 
     @property
     def reader(self) -> Reader:

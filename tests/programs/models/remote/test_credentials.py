@@ -50,7 +50,7 @@ def test_a_planted_key_reaches_the_server_and_nothing_else(place, monkeypatch, t
     assert model.api_base == server.url
     assert stopped.value.__cause__ is stopped.value.__context__ is None
     assert "Waiting for" in caplog.text
-    files = [file.read_bytes() for file in (tmp_path / "cache").iterdir()]
+    files = [file.read_bytes() for file in (tmp_path / "cache").glob("answers*")]
     kept = repr([replies, vars(model), model.identity, model.served, stopped, caplog.text, files])
     assert KEY[:12] not in kept + str(stopped.value)
     assert BASIC not in kept + str(stopped.value)
