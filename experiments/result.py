@@ -33,23 +33,27 @@ class Result:
 
     @property
     def table(self) -> pd.DataFrame:
-        """The main table."""
+        """The main table of what `optimize`, `study` or `compare` returns."""
         return next(iter(self.tables.values()))
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table of the results folder, by name."""
         return self.findings.tables
 
     @property
     def predictions(self) -> pd.DataFrame:
+        """A row for each test item, under each Model and Condition."""
         return self.findings.predictions
 
     @property
     def summary(self) -> str:
+        """The findings in plain words."""
         return "\n".join(self.findings.summary)
 
     @property
     def best(self) -> Program:
+        """The winner. Its export is in `folder / "best"`."""
         for export in self.exports:
             if BEST in export.folders:
                 return export.program
