@@ -2,7 +2,9 @@
 
 import logging
 import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,12 +14,13 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from unstick.programs.errors import UnstickError
-from unstick.programs.folders import cache_folder
+from unstick.programs.folders import cache_folder, staged
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 EXPERIMENT, STORE_FILE = "unstick", "mlflow.db"
+SQLITE = "sqlite:///"
 # MLflow reads these when it is imported or called.
 DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -31,7 +34,7 @@ DEFAULTS = {
 
 
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path(STORE_FILE).resolve()}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{Path(STORE_FILE).resolve()}"
 
 
 def shown_uri() -> str:
@@ -65,10 +68,11 @@ def connect() -> tuple["MlflowClient", str]:
     from mlflow import MlflowClient
 
     for name in ("mlflow", "alembic"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
     # Two jobs that both create a new store's tables would break it.
     with explained(), FileLock(cache_folder() / "mlflow.lock"):
+        _create_if_missing()
         client = MlflowClient(tracking_uri(), tracking_uri())
         if experiment := client.get_experiment_by_name(name):
             _follow_move(experiment)
@@ -76,6 +80,18 @@ def connect() -> tuple["MlflowClient", str]:
         # The tag opens the UI on the table of runs, not on its view of traces.
         tags = {"mlflow.experimentKind": "custom_model_development"}
         return client, client.create_experiment(name, tags=tags)
+
+
+def _create_if_missing() -> None:
+    """Made aside, because MLflow can never open a store whose making was cut short."""
+    from mlflow import MlflowClient
+
+    path = Path(tracking_uri().removeprefix(SQLITE))
+    if tracking_uri().startswith(SQLITE) and "?" not in path.name and not path.exists():
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            MlflowClient(f"{SQLITE}{scratch}/{STORE_FILE}").search_experiments()
+            with staged(path) as draft:
+                shutil.copy(Path(scratch, STORE_FILE), draft)
 
 
 def _follow_move(experiment: Any) -> None:

@@ -89,7 +89,7 @@ def _annotate(
     progress = Progress(settings.quiet)
     progress.say(*corpus.notes)
 
-    rows = _survey(program, corpus)
+    rows = _survey(program, corpus, progress)
     preview = _preview(program, corpus, rows)
     if settings.dry_run:
         return preview
@@ -159,7 +159,7 @@ def _check(
     return check_new(output.with_name(f"{output.stem}-review.csv")) if settings.review else None
 
 
-def _survey(program: Program, corpus: Corpus) -> int:
+def _survey(program: Program, corpus: Corpus, progress: Progress) -> int:
     """Count the rows, and refuse a corpus that the Model mostly cannot read."""
     rows, drawn, rng = 0, None, np.random.default_rng(0)
     for chunk in corpus.chunks():
@@ -167,7 +167,7 @@ def _survey(program: Program, corpus: Corpus) -> int:
         lots = corpus.texts(chunk).set_axis(rng.random(len(chunk)))
         drawn = pd.concat([drawn, lots]).sort_index().head(TEXTS_TO_READ)
     if program.model and drawn is not None and rows:
-        check_readable(program.model, drawn, "the input")
+        progress.say(*check_readable(program.model, drawn, "the input"))
     return rows
 
 

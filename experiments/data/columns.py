@@ -111,15 +111,15 @@ def _is_prose(column: pd.Series) -> bool:
 
 
 def _lacks_header(table: pd.DataFrame, text_column: str) -> bool:
-    """Whether the names could pass for a row: one is among its column's values, or is as long as
-    a text."""
+    """Whether the names could pass for a row of the table."""
     head = {str(name): as_text(column) for name, column in table.head(SAMPLED_ROWS).items()}
-    words = head[text_column].str.split().str.len()
-    # Beside other columns, a short name is no sign: the labels' column would give it away.
-    least = WORDS_OF_A_TEXT if len(head) > 1 else min(WORDS_OF_A_TEXT, words.min())
-    as_long = len(text_column.split()) >= least
+    words = len(text_column.split())
+    if len(head) == 1:
+        return bool(words >= min(WORDS_OF_A_TEXT, head[text_column].str.split().str.len().min()))
     repeated = any(fold(name) in set(map(fold, cells)) for name, cells in head.items())
-    return bool(as_long or repeated)
+    numbered = any(name[:1].isdigit() for name in head)
+    # A DataFrame with no names has numbers in their place.
+    return not text_column.isdigit() and (repeated or numbered or words > 2 * WORDS_OF_A_TEXT)
 
 
 def _only(candidates: list[str], role: str) -> str:

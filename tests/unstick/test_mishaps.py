@@ -55,6 +55,18 @@ def wait_until(happened, job):
         time.sleep(0.002)
 
 
+def fails_on_a_full_disk(arguments, room):
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    # Python ignores the signal for it, so a write past the limit fails as on a full disk.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+    try:
+        with pytest.raises(SystemExit) as stop:
+            main(arguments)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert stop.value.code == 1
+
+
 def assert_whole(out):
     listed = json.loads((out / "run.json").read_text())["files"]
     assert all((out / name).exists() for name in listed)
@@ -92,19 +104,18 @@ def test_optimize_killed_while_it_saves_leaves_nothing_that_passes_for_whole(opt
 def test_a_full_disk_is_named_and_the_same_command_then_completes(annotate, output, capsys):
     annotate[annotate.index("labelled.csv")] = output
     main([*annotate[:-4], "warm.csv", *annotate[-3:]])
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    # Python ignores the signal for it, so a write past the limit fails as on a full disk.
-    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, usual[1]))
-    try:
-        with pytest.raises(SystemExit) as stop:
-            main(annotate)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
-    assert stop.value.code == 1
+    fails_on_a_full_disk(annotate, room=3000)
     assert output in capsys.readouterr().err
     assert not Path(output).exists()
     main(annotate)
     assert len(unstick.sample(output, size=ROWS)) == ROWS
+
+
+def test_a_store_whose_making_was_cut_short_does_not_block_the_next_run(optimize):
+    Path("mlflow.db").unlink()
+    fails_on_a_full_disk([*optimize, "--out", "out"], room=300_000)
+    main([*optimize, "--out", "out"])
+    assert_whole(Path("out"))
 
 
 def test_a_folder_that_cannot_be_written_is_found_before_any_call(optimize, server, capsys):
