@@ -16,7 +16,7 @@ CALLS_A_PROPOSAL = 50
 
 
 def preview(jobs: Sequence[Job]) -> pd.DataFrame:
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for job in jobs:
         model, writer = job.setup.model, job.setup.proposer.model
         for condition in job.conditions:

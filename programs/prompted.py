@@ -153,7 +153,7 @@ class PromptProgram(Program):
         # Rounding must not decide a label, so what is near the rule's cut is scored again.
         close = self.rule.gaps(scores.probabilities) < self.model.rounding
         if close.any() and not self.form.written:
-            places = np.flatnonzero(close)
+            places = np.flatnonzero(close).tolist()
             again = self.model.unrounded.score(
                 [rendered[at] for at in places], [answers[at] for at in places]
             )

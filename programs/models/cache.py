@@ -34,7 +34,7 @@ class Cache:
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         def read(store: sqlite3.Connection) -> dict[bytes, bytes]:
-            found = {}
+            found: dict[bytes, bytes] = {}
             for start in range(0, len(keys), KEYS_A_QUERY):
                 some = keys[start : start + KEYS_A_QUERY]
                 query = f"SELECT * FROM entries WHERE key IN ({','.join('?' * len(some))})"

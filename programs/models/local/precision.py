@@ -95,12 +95,12 @@ def _convert(network: Any, score: Scorer) -> Conversion:
     list(score(requests, recording))
 
     names = {layer: name for name, layer in network.named_modules()}
-    conversion = {}
+    conversion: Conversion = {}
     for layers, inputs in recording.inputs.items():
         # A layer that sees only the answers' tokens has too few to go by, and little work to do.
         if sum(map(len, inputs)) >= LEAST_TOKENS:
             weight = torch.cat([layer.weight for layer in layers])
-            with suppress(torch.linalg.LinAlgError):
+            with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
                 parts = int8.quantize(weight, recording.bias(*layers), torch.cat(inputs))
                 conversion |= {f"{names[layers[0]]}.{name}": part for name, part in parts.items()}
     return conversion

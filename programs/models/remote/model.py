@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 from unstick.programs.errors import UnstickError, unknown
-from unstick.programs.models.base import Answers, Model, Replies, Reply, Request, Sampling
+from unstick.programs.models.base import Answers, Asked, Model, Replies, Reply, Request, Sampling
 from unstick.programs.models.budget import Budget
 from unstick.programs.models.remote import replies, route
 from unstick.programs.models.remote.caller import Caller, Paid
@@ -107,7 +107,7 @@ class RemoteModel(Model):
     def states_confidence(self, several: bool) -> bool:
         return several or self.confidence == "stated" or not self._probed().top_logprobs
 
-    def _score(self, requests: list[tuple[str, Answers]], state: bool) -> Replies:
+    def _score(self, requests: list[Request], state: bool) -> Replies:
         traits = self._probed()
 
         def label(request: tuple[str, Answers], stop: threading.Event) -> Reply:
@@ -165,8 +165,8 @@ class RemoteModel(Model):
     def _answer(
         self,
         keys: list[bytes],
-        requests: Sequence[Request],
-        ask: Callable[[list[Request]], Replies],
+        requests: Sequence[Asked],
+        ask: Callable[[list[Asked]], Replies],
     ) -> list[Reply]:
         if keys:
             self._probed()  # Now, before the batch claims all the calls that are left.
