@@ -147,8 +147,10 @@ class Verdict:
         contrasts = self.contrasts()
         # After cross-validation, the winner's own row is flattered by having been chosen.
         now, before = self._chosen.outcome.right, self._named(REFERENCE).outcome.right
+        subject = "it" if self._chosen.name == won["condition"] else self._chosen.name
         lines = [
-            f"{won['condition']}{model} wins: it rescues {(now & ~before).sum():,} of zero-shot's "
+            f"{won['condition']}{model} wins: {subject} rescues {(now & ~before).sum():,} of "
+            "zero-shot's "
             f"{(~before).sum():,} errors and corrupts {(before & ~now).sum():,} of its "
             f"{before.sum():,} right answers, for a test {objective} of "
             f"{self._value(self._chosen):.3f}.{_in_short(contrasts)}",
@@ -198,6 +200,8 @@ def _in_short(contrasts: list[Contrast]) -> str:
     found, words = {contrast.question: contrast for contrast in contrasts}, ""
     if (overall := found.get(AGAINST_ZERO_SHOT)) and overall.p >= ALPHA:
         words += " The data cannot tell it from zero-shot."
+    elif overall and overall.gap.value < 0:
+        words += " On the test items it is worse than zero-shot."
     if (prompts := found.get(LIKE_WITH_LIKE)) and prompts.p >= ALPHA:
         words += " The data cannot tell optimized prompts from hand-written ones."
     elif prompts:

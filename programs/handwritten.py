@@ -1,13 +1,12 @@
 """The prompts that a person would write."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model
 from unstick.programs.prompted import Form, PromptProgram
-from unstick.programs.task import Task, fold
+from unstick.programs.task import Task, fold, sentences
 
 ONE_LABEL = "Which label fits the text?"
 SEVERAL_LABELS = "Which of the labels fit the text?"
@@ -35,7 +34,9 @@ def hand_written(
     task: Task, model: Model, definition: str | None = None, examples: Iterable[Any] = ()
 ) -> PromptProgram:
     """With no definition (None), the prompt also goes without the context line and descriptions."""
-    instruction, words = _question(task, model)
+    instruction, words = _question(
+        task, model, task.definition if definition is None else definition
+    )
     form = Form(words, informed=definition is not None)
     return PromptProgram(task, model, instruction, form, definition or "", examples)
 
@@ -57,14 +58,14 @@ def as_yes_or_no(task: Task) -> tuple[str, ...]:
     return words if task.binary and set(words) == {"yes", "no"} else ()
 
 
-def _question(task: Task, model: Model) -> tuple[str, tuple[str, ...]]:
+def _question(task: Task, model: Model, definition: str) -> tuple[str, tuple[str, ...]]:
     """The instruction, and the answer word for each label."""
     if words := as_yes_or_no(task):
         if task.concept:
             return f"Does the text show {task.concept}?", words
-        if task.definition:
+        if definition.strip():
             # Labels such as 1 and 0 name nothing, so even zero-shot must be told what is asked.
-            first_sentence = re.split(r"(?<=[.!?])\s", task.definition)[0]
+            first_sentence = sentences(definition)[0]
             return f"{first_sentence} Is that true of the text?", words
     instruction = SEVERAL_LABELS if task.multilabel else ONE_LABEL
     stems = (fold(name)[:STEM] for name in task.labels)

@@ -169,5 +169,7 @@ def loyal(zero_shot: Scores, loyalty: float, task: Task) -> Floats:
 def joint_status(answers: list[Scores]) -> Any:
     """A failed call fails the item, so that it is asked again. So does having no answer at all."""
     statuses = np.array([answer.status for answer in answers])
+    # Where the Model cannot read a text, the memory decides, as it did in training.
+    statuses[statuses == "unreadable"] = "ok"
     status = np.where((statuses == "ok").any(axis=0), "ok", statuses[0])
     return np.where((statuses == "failed").any(axis=0), "failed", status).astype(object)

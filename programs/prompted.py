@@ -138,10 +138,15 @@ class PromptProgram(Program):
             return self.predict(text=text, beside=beside, lm=as_lm(self.model))
 
     def ask(self, items: Sequence[Item], state: bool = False) -> tuple[Scores, list[Reply]]:
+        """Evidence for a panel, which makes its own decision."""
         return self._send(self._prompts(items), items, state)
 
     def _send(
-        self, prompts: Sequence[Prompt], items: Sequence[Item], state: bool = False
+        self,
+        prompts: Sequence[Prompt],
+        items: Sequence[Item],
+        state: bool = False,
+        decides: bool = False,
     ) -> tuple[Scores, list[Reply]]:
         rendered, shortened = window.fit_texts(prompts, items, self.model)
         answers = [prompt.answers for prompt in prompts]
@@ -152,7 +157,7 @@ class PromptProgram(Program):
         scores = self._as_scores(prompts, replies)
         # Rounding must not decide a label, so what is near the rule's cut is scored again.
         close = self.rule.gaps(scores.probabilities) < self.model.rounding
-        if close.any() and not self.form.written:
+        if decides and close.any() and not self.form.written:
             places = np.flatnonzero(close).tolist()
             again = self.model.unrounded.score(
                 [rendered[at] for at in places], [answers[at] for at in places]
@@ -173,7 +178,7 @@ class PromptProgram(Program):
         return scores
 
     def _score(self, items: list[Item]) -> Scores:
-        return self.ask(items)[0]
+        return self._send(self._prompts(items), items, decides=True)[0]
 
     def _prompts(self, items: Sequence[Item]) -> list[Prompt]:
         if not self.shortlists:

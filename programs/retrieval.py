@@ -71,7 +71,7 @@ class RetrievalProgram(PromptProgram):
     def _score(self, items: list[Item]) -> Scores:
         """An item that lost an example to the window counts as shortened."""
         prompts, wanted = self._prompts(items), min(self.count, len(self.predict.demos) - 1)
-        scores, _ = self._send(prompts, items)
+        scores, _ = self._send(prompts, items, decides=True)
         scores.shortened[[len(prompt.examples) < wanted for prompt in prompts]] = True
         return scores
 

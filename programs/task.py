@@ -1,5 +1,6 @@
 """A Task says what to label. It is stored as a small TOML file."""
 
+import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable
@@ -22,6 +23,7 @@ from pydantic import (
 from unstick.programs.errors import UnstickError, invalid
 
 MAX_LABELS, LONGEST_LABEL = 500, 200
+SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])")
 
 # One label, or all of a text's labels in a multilabel Task.
 Label = str | list[str]
@@ -33,6 +35,10 @@ OneOrMore = Annotated[
 def fold(text: str) -> str:
     """The form in which two texts, or two labels, count as the same."""
     return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
+
+
+def sentences(definition: str) -> list[str]:
+    return [sentence for sentence in SENTENCE_END.split(definition.strip()) if sentence]
 
 
 class Section(BaseModel):

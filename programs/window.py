@@ -1,6 +1,7 @@
 """Making a prompt fit a Model's window: examples go first, then the end of the text."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model
@@ -10,6 +11,8 @@ from unstick.programs.prompt import Item, Prompt
 FIXED_SHARE = 0.75
 LEAST_TEXT_TOKENS = 32
 MOST_CHARACTERS = 100_000
+# Where a text meets the prompt, their tokens can split otherwise than they do alone.
+TOKENS_AT_SEAMS = 8
 
 
 class TooLongError(UnstickError):
@@ -46,14 +49,32 @@ def fit_texts(
     """The rendered prompts, and for each whether its text lost its end."""
     kept = [Item(item.text[:MOST_CHARACTERS], item.beside[:MOST_CHARACTERS]) for item in items]
     rendered = [prompt.render(item) for prompt, item in zip(prompts, kept, strict=True)]
-    window = model.window
-    for at, tokens in enumerate(model.count_tokens(rendered) if window else []):
-        while window and tokens > window:
+    window = model.window or 0
+    unsure = _may_overflow(prompts, kept, rendered, model) if window else []
+    for at, tokens in zip(unsure, model.count_tokens([rendered[at] for at in unsure]), strict=True):
+        while tokens > window:
             fixed = fixed_tokens(prompts[at], model)
             kept[at] = _cut(kept[at], (window - fixed) / (tokens - fixed))
             rendered[at] = prompts[at].render(kept[at])
             tokens = model.count_tokens([rendered[at]])[0]
     return rendered, [item != whole for item, whole in zip(kept, items, strict=True)]
+
+
+def _may_overflow(
+    prompts: Sequence[Prompt], items: Sequence[Item], rendered: Sequence[str], model: Model
+) -> list[int]:
+    """An ASCII character is at most one token, so most texts fit without being tokenized."""
+
+    @cache
+    def most_characters(prompt: Prompt) -> int:
+        room = (model.window or 0) - fixed_tokens(prompt, model) - TOKENS_AT_SEAMS
+        return len(prompt.render(Item(""))) + room
+
+    return [
+        at
+        for at, (prompt, item) in enumerate(zip(prompts, items, strict=True))
+        if len(rendered[at]) > most_characters(prompt) or not "".join(item).isascii()
+    ]
 
 
 def _cut(item: Item, share: float) -> Item:

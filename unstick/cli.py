@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that help is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -183,6 +185,8 @@ def ui(
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    # At exit, Python would spend a second or two collecting the libraries' objects.
+    atexit.register(gc.freeze)
     # A polite kill then stops the work as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -57,12 +57,9 @@ def _compare(repository, strides, scale):
             name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
             for name in strides
         }
-        # A first use converts the weights, which is no part of any turn's time or memory.
-        with ProcessPoolExecutor(1, get_context("spawn")) as first:
-            case = load_case("gametox")
-            first.submit(unstick_turn, repository, str(folder), case, case.rows[-1:]).result()
         # The reference is not timed, so its answers may come from the usual cache.
         bench = Bench(LocalModel(f"hf/{repository}", precision="fp32"), workers, str(folder))
+        bench.convert()
         for title, case, rows, small in workloads(bench.exact, scale):
             steps = dict.fromkeys(strides, 1) if small else strides
             bench.report(title, case, bench.in_python(case, rows, steps))
@@ -95,6 +92,13 @@ class Bench:
     exact: LocalModel
     workers: dict
     answer_cache: str
+
+    def convert(self):
+        """A first use converts the weights, which is no part of any turn's time or memory."""
+        case = load_case("gametox")
+        for name in self.workers:
+            with ProcessPoolExecutor(1, get_context("spawn")) as first:
+                replace(self, workers={name: first})._turn(name, case, case.rows[-2:])
 
     def in_python(self, case, rows, strides):
         """With the weights loaded. Of each round, a slow runner takes every so-manyth text."""
@@ -149,6 +153,9 @@ class Bench:
         for name, record in records.items():
             rows, own = pd.concat(record.rows), np.concatenate(record.probabilities)
             exact, gold = program.score(rows).probabilities, case.task.encode(rows["gold"])
+            # Unstick gives no label to the few texts that the tokenizer cannot read.
+            read = np.isfinite(exact).all(axis=1)
+            own, exact, gold = own[read], exact[read], gold[read]
             same = (program.rule.choose(own) == program.rule.choose(exact)).all(axis=1).mean()
             ratio = "" if name == OURS else f"{records[OURS].speed / record.speed:.2f}"
             quality = (_auroc(gold, own), _auroc(gold, exact), f"{same:.2%}")

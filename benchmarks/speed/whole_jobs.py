@@ -110,6 +110,10 @@ def repeat(scale):
         size,
     ]
     with cold_folder() as (folder, environment):
+        # Converts the weights, if that is still to do.
+        few = ["--conditions", "zero-shot", "--train-size", "20", "--test-size", "10"]
+        timed_command([*UNSTICK, "optimize", *few], folder, environment)
+    with cold_folder() as (folder, environment):
         first, peak = timed_command(command, folder, environment)
         row("first", f"{first:.1f}", "", f"{peak:,}")
         # With that cap, a single call to the model would fail the run.

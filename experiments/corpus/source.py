@@ -8,6 +8,7 @@ import pandas as pd
 from unstick.experiments.data.cells import as_text
 from unstick.experiments.data.columns import beside, find_text_column
 from unstick.experiments.data.files import read_chunks, reading_notes
+from unstick.experiments.data.formats.grid import names_text
 from unstick.programs.task import Task
 
 CHUNK_ROWS = 5000
@@ -26,6 +27,8 @@ class Corpus:
         self.text_column = find_text_column(self.head, text_column or usual)
         self.shown: Sequence[str] = task.columns.show if task else ()
         self.notes = reading_notes(self.path) if self.path else []
+        if not (text_column or usual or names_text([self.text_column])):
+            self.notes.append(f"Texts come from the column headed {self.text_column!r}.")
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         if isinstance(self.source, Path):

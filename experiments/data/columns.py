@@ -15,7 +15,7 @@ TEXT_NAMES = {"text", "message", "comment", "comment_text", "tweet", "post", "co
 TEXT_NAMES |= {"sentence", "review", "utterance"}
 LABEL_NAMES = {"label", "labels", "gold", "class", "category", "target", "annotation"}
 SAMPLED_ROWS = 1000
-WORDS_OF_A_TEXT = 3
+WORDS_OF_A_NAME = 2
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
@@ -28,7 +28,7 @@ def find_column(table: pd.DataFrame, name: str) -> str:
     return matches[0]
 
 
-def find_text_column(table: pd.DataFrame, named: str | None) -> str:
+def find_text_column(table: pd.DataFrame, named: str | None, has_header: bool = False) -> str:
     if named is not None:
         return find_column(table, named)
     found = _called(table, {"text"}) or _called(table, TEXT_NAMES)
@@ -36,7 +36,7 @@ def find_text_column(table: pd.DataFrame, named: str | None) -> str:
         return _only(found, "text")
     prose = [column for column in table.columns if _is_prose(table[column])]
     guess = _only(prose or _in_use(table), "text")
-    if _lacks_header(table, guess):
+    if not has_header and _lacks_header(table, guess):
         raise UnstickError(
             f"The first row, with {guess[:60]!r}, may be data and not a header. Add a header row "
             "or, if that is one, name the column of texts with --text-column."
@@ -61,7 +61,7 @@ def find_columns(table: pd.DataFrame, named: Columns, task: Task | None) -> Colu
         if role not in roles and len(found := _called(free(), {role})) == 1:
             roles[role] = found[0]
     if "text" not in roles:
-        roles["text"] = find_text_column(free(), None)
+        roles["text"] = find_text_column(free(), None, has_header=bool(roles or label))
     label = label or _find_label_columns(free(), task)
     if given_away := {*label, roles.get("adjudicated")} & {roles["text"], *show}:
         raise UnstickError(
@@ -112,14 +112,13 @@ def _is_prose(column: pd.Series) -> bool:
 
 def _lacks_header(table: pd.DataFrame, text_column: str) -> bool:
     """Whether the names could pass for a row of the table."""
+    if _called(table, LABEL_NAMES) or text_column.isdigit():
+        return False
     head = {str(name): as_text(column) for name, column in table.head(SAMPLED_ROWS).items()}
-    words = len(text_column.split())
-    if len(head) == 1:
-        return bool(words >= min(WORDS_OF_A_TEXT, head[text_column].str.split().str.len().min()))
     repeated = any(fold(name) in set(map(fold, cells)) for name, cells in head.items())
-    numbered = any(name[:1].isdigit() for name in head)
-    # A DataFrame with no names has numbers in their place.
-    return not text_column.isdigit() and (repeated or numbered or words > 2 * WORDS_OF_A_TEXT)
+    # Beside other columns, a header may well be a survey's question.
+    longest_name = WORDS_OF_A_NAME if len(head) == 1 else 3 * WORDS_OF_A_NAME
+    return repeated or any(map(str.isdigit, head)) or len(text_column.split()) > longest_name
 
 
 def _only(candidates: list[str], role: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 import pandas as pd
 
@@ -95,8 +95,7 @@ def _check_strays(counts: dict[str, int]) -> None:
     for value in sorted(value for value, count in counts.items() if count <= RARE):
         if not common or any(map(str.isdigit, value)):
             continue
-        like = [other for other in common if len(value) > 2 and other.startswith(value)]
-        like += get_close_matches(value, common, cutoff=ALIKE)
+        like = [other for other in common if _is_slip(value, other)]
         if like:
             doubts.append(f"{value!r} (a slip for {like[0]!r}?)")
         elif any(map(str.isalnum, common[0])) and not any(map(str.isalnum, value)):
@@ -106,3 +105,10 @@ def _check_strays(counts: dict[str, int]) -> None:
             f"These stand in only a row or two: {', '.join(doubts[:10])}. Correct them, or give "
             "a task file that lists the `labels`, and has a `merge` or `ignore` for the rest."
         )
+
+
+def _is_slip(value: str, label: str) -> bool:
+    """A word cut short, or a letter more, less or wrong. `informal` is no slip for `formal`."""
+    cut_short = len(value) > 2 and label.startswith(value) and label[len(value)].isalpha()
+    near = abs(len(value) - len(label)) <= 1 and value[0] == label[0]
+    return cut_short or (near and SequenceMatcher(None, value, label).ratio() >= ALIKE)

@@ -20,18 +20,11 @@ from unstick.programs.task import Columns, Task
 SAMPLE = "sample"
 SAMPLE_FILE = Path(__file__).with_name("sample.csv")
 SAMPLE_NOTE = "The bundled sample is model-written and model-labelled. It is no benchmark."
-FILLER = LABEL_NAMES | {
-    "is",
-    "has",
-    "code",
-    "coded",
-    "coder",
-    "flag",
-    "final",
-    "true",
-    "truth",
-    "value",
-}
+# Words of a column's name that say nothing of what it holds.
+FILLER = LABEL_NAMES | set(
+    "is has code coded coder rater annotator human ground truth true standard final answer flag "  # noqa: SIM905
+    "value outcome result".split()
+)
 
 
 def load_dataset(

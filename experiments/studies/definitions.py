@@ -1,6 +1,5 @@
 """How much the labels depend on the definition's wording, and whether confidence shows it."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -21,7 +20,7 @@ from unstick.experiments.tables import labelled_only, pooled_predictions, tabula
 from unstick.programs.counts import Flags
 from unstick.programs.errors import UnstickError
 from unstick.programs.handwritten import MISALIGNED
-from unstick.programs.task import Task
+from unstick.programs.task import Task, sentences
 from unstick.tracking.export import Export
 from unstick.tracking.findings import KEY, REFERENCE, Chart, Findings, rows_of
 from unstick.tracking.spreadsheet import flattened
@@ -29,7 +28,6 @@ from unstick.tracking.spreadsheet import flattened
 OWN, DROPPED = "definition", "without-sentence-"
 # The AUROC from which confidence is said to tell two definitions apart.
 TELLING = 0.7
-SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])")
 
 
 def definitions(sources: Sequence[Any], settings: StudySettings) -> Result:
@@ -44,20 +42,16 @@ def definitions(sources: Sequence[Any], settings: StudySettings) -> Result:
     return study.conduct(preview(jobs), partial(_work, study, jobs))
 
 
-def sentences_of(definition: str) -> list[str]:
-    return [sentence for sentence in SENTENCE_END.split(definition.strip()) if sentence]
-
-
 def _conditions(dataset: Dataset) -> list[Condition]:
     task = dataset.task
     if not task.definition:
         raise UnstickError(f"{dataset.name} has no definition to vary. Give one with --definition.")
     others = list(task.definitions) or [f"misaligned-{name}" for name in MISALIGNED]
     conditions, _ = choose_conditions([OWN, *others], task)
-    sentences = sentences_of(task.definition)
-    for at in range(len(sentences)) if len(sentences) > 1 else ():
+    parts = sentences(task.definition)
+    for at in range(len(parts)) if len(parts) > 1 else ():
         conditions.append(
-            with_definition(f"{DROPPED}{at + 1}", " ".join(sentences[:at] + sentences[at + 1 :]))
+            with_definition(f"{DROPPED}{at + 1}", " ".join(parts[:at] + parts[at + 1 :]))
         )
     return [condition.as_it_answers() for condition in conditions]
 
@@ -110,7 +104,7 @@ def _against_own(task: Task, condition: str, answers: dict[str, pd.DataFrame]) -
         "confidence": confidences[1].mean(),
         "own_is_surer": surer,
         "invalid": (now["status"] != "ok").mean(),
-        "dropped": sentences_of(task.definition)[dropped - 1] if dropped else "",
+        "dropped": sentences(task.definition)[dropped - 1] if dropped else "",
     }
 
 

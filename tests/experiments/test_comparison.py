@@ -3,11 +3,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from exports import scripted_export
 from scripted import TASK, Scripted, chat, judge, noise, text_in
 
 import unstick
 from unstick.experiments.conditions import choose_conditions
 from unstick.programs.errors import UnstickError
+from unstick.programs.handwritten import hand_written
 from unstick.programs.task import Task
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -204,3 +206,18 @@ def test_the_verdict_does_not_depend_on_the_order_of_the_models():
         for models in ([weak, strong], [strong, weak])
     )
     assert first == second and first.startswith("supervised")
+
+
+def test_rounding_decides_no_label_as_a_prompt_answers_or_with_its_threshold(store):
+    exact = Scripted(judge(bias=1.0), name="test/exact")
+
+    class Rounded(Scripted):
+        rounding, unrounded = 0.5, exact
+
+    result = scripted_export(Rounded(judge(bias=1.4)), test_size=150)
+    shifted = result.exports[1].program.rule
+    assert shifted.shifts[0] < -0.5
+    for export in result.exports:
+        own = result.predictions[result.predictions["condition"] == export.key["condition"]]
+        right = hand_written(TASK, exact).with_rule(export.program.rule).annotate(own["text"])
+        assert list(own["prediction"]) == list(right["prediction"])

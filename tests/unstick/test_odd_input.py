@@ -52,6 +52,10 @@ def test_what_cannot_be_compared_is_refused_before_any_call(table, cause):
     assert not model.asked
 
 
+def test_a_rare_label_that_is_no_slip_is_kept():
+    assert "abnormal" in load_dataset(with_cell("label", "abnormal")).task.names
+
+
 def test_a_labels_name_has_no_stray_full_stop():
     table = chat().replace({"label": {"toxic": "toxic."}})
     assert load_dataset(table).task.names == ["toxic", "normal"]
@@ -121,7 +125,9 @@ def test_an_own_prompt_is_refused_if_the_model_cannot_spell_its_answers():
         from_template(Task(labels=["好", "坏"]), LocalModel(SMALL_T5), "{text}")
 
 
-def test_a_model_folders_own_code_is_never_run():
+def test_a_model_folders_own_code_is_never_run(monkeypatch):
+    # transformers would ask, and many would say yes.
+    monkeypatch.setattr("builtins.input", lambda *asked: "y")
     (folder := Path("mine")).mkdir()
     (folder / "own.py").write_text("open('ran', 'w')")
     code = dict.fromkeys(("AutoConfig", "AutoModelForCausalLM"), "own.Own")

@@ -58,6 +58,8 @@ class Checkpoint:
 
     def network(self, dtype: torch.dtype | str = "auto") -> Any:
         """By default as it is stored: unrounded and, on a CPU, mapped from its file."""
+        if dtype == self.config.dtype:
+            dtype = "auto"
         if dtype not in self.networks:
             self.networks[dtype] = self._load_network(dtype)
         return self.networks[dtype]

@@ -68,7 +68,7 @@ def _decode(
 
 def _tree_bias(decoder: Any, queries: list[Query], width: int) -> Tensor:
     """Each node of an answer tree attends to its own path, as if that were the whole output."""
-    by_depth = decoder.block[0].layer[0].SelfAttention.compute_bias(width, width)[0]
+    by_depth = decoder.block[0].layer[0].SelfAttention.compute_bias(width, width)[0].float()
     bias: Tensor = by_depth.new_full((len(queries), *by_depth.shape), HIDDEN)
     for row, query in enumerate(queries):
         depths, nodes = query.tree.depths, len(query.tree.nodes)

@@ -199,3 +199,11 @@ def test_a_broken_file_is_refused_with_the_cause(name, content, message):
 def test_two_sheets_of_texts_are_not_guessed_between():
     with pytest.raises(UnstickError, match="'one', 'two'"):
         read_table(workbook(one=[HEADER, *ROWS], two=[HEADER, *ROWS]))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Очень плохой сервис", "cp1251"), ("zażółć gęślą jaźń", "cp1250")]
+)
+def test_another_code_page_is_found_however_late_it_shows(text, encoding):
+    path = saved("a.csv", "text,label\n" + "hello,a\n" * 20_000 + f"{text},b\n", encoding)
+    assert read_table(path)["text"].iloc[-1] == text
