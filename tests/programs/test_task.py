@@ -20,7 +20,7 @@ def test_a_task_survives_its_file(tmp_path):
         ('labels = ["a", "A "]', "labels: two labels differ only"),
         ('labels = ["a", "b"]\n[columns]\ntxt = "x"', "columns.txt: unknown key"),
         ('labels = ["a", "b"]\n[merge]\nc = 1', "merge.c: not one of the labels"),
-        ('labels = ["a", "b"]\nformat = 2', "format: "),
+        ('labels = ["a", "b"]\nformat = 2', "in format 2"),
         ("labels = [", "Cannot read the task file"),
     ],
 )

@@ -111,8 +111,8 @@ def test_a_full_disk_is_named_and_the_same_command_then_completes(annotate, outp
     assert len(unstick.sample(output, size=ROWS)) == ROWS
 
 
-def test_a_store_whose_making_was_cut_short_does_not_block_the_next_run(optimize):
-    Path("mlflow.db").unlink()
+def test_a_store_whose_making_was_cut_short_does_not_block_the_next_run(optimize, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path.cwd()}/new.db")
     fails_on_a_full_disk([*optimize, "--out", "out"], room=300_000)
     main([*optimize, "--out", "out"])
     assert_whole(Path("out"))
