@@ -7,6 +7,7 @@ aborts on a small model. That saves it calls.
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Literal
@@ -16,10 +17,12 @@ import mlflow
 
 # Enough for a label in DSPy's format. A small model that rambles would otherwise cost far more.
 REPLY_TOKENS = 16
-THREADS = 4
+THREADS = 8
 
 
 def connect(model, api_base):
+    # Or DSPy would first try to download a price list.
+    os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "true"
     settings = {"api_key": "none", "model_type": "chat", "temperature": 0}
     lm = dspy.LM(model, api_base=api_base, max_tokens=REPLY_TOKENS, **settings)
     dspy.configure(lm=lm, max_errors=sys.maxsize, num_threads=THREADS)

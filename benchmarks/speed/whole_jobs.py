@@ -23,9 +23,9 @@ EVALUATED, COMPARED = 100, 40
 
 
 def against_dspy(scale):
-    """SmolLM2-135M-Instruct on gametox; for DSPy, behind `transformers serve` in bf16"""
+    """SmolLM2-135M-Instruct on gametox; for DSPy, behind a batching `transformers serve`"""
     heading("work", "runner", "seconds", "Unstick's ratio", "best accuracy", "peak MB")
-    with real_server("bfloat16") as api_base:
+    with real_server("--dtype", "bfloat16", "--continuous-batching") as api_base:
         _one_condition(api_base, max(20, int(EVALUATED * scale)))
         _whole_comparison(api_base, max(20, int(COMPARED * scale)))
 

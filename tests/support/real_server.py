@@ -14,12 +14,13 @@ LONGEST_START = 300
 
 
 @contextmanager
-def real_server(dtype="float32"):
+def real_server(*flags):
     """Yield the API base of a server that answers to `MODEL`."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     command = [Path(sys.executable).with_name("transformers"), "serve", REPOSITORY]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--device", "cpu", "--dtype", dtype]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--device", "cpu"]
+    command += flags or ["--dtype", "float32"]
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, stdout=log, stderr=log)
         try:
