@@ -33,7 +33,7 @@ def flan_t5(scale):
 
 def smollm(scale):
     """SmolLM2-360M-Instruct, with the definition and examples"""
-    strides = {OURS: 1, "transformers": 3, "CTranslate2": 30}
+    strides = {OURS: 1, "transformers": 3, "CTranslate2": 3}
     _compare("HuggingFaceTB/SmolLM2-360M-Instruct", strides, scale)
 
 

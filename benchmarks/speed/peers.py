@@ -7,6 +7,7 @@ import copy
 import json
 import os
 import sys
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -94,14 +95,19 @@ class CTranslate2(Peer):
                 list(map(spell, rows)), max_decoding_length=1, min_decoding_length=0, **how
             )
         else:
-            results = self.runtime.generate_batch(
-                list(map(spell, rows)),
-                static_prompt=spell(prefix),
-                include_prompt_in_result=False,
-                max_length=1,
-                **how,
-            )
-        return torch.tensor(np.array([np.array(one.logits[0][0])[answers] for one in results]))
+            # Of a batch's rows, it reads all past the shortest one's length a token at a time.
+            results = [
+                result
+                for _, alike in groupby(rows, len)
+                for result in self.runtime.generate_batch(
+                    list(map(spell, alike)),
+                    static_prompt=spell(prefix),
+                    include_prompt_in_result=False,
+                    max_length=1,
+                    **how,
+                )
+            ]
+        return torch.tensor(np.array([np.array(one.logits[0][-1])[answers] for one in results]))
 
 
 PEERS = {"transformers": Transformers, "CTranslate2": CTranslate2}
