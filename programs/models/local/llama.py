@@ -9,23 +9,23 @@ from torch.nn.utils.rnn import pad_sequence
 
 from unstick.programs.models.local.arithmetic import HIDDEN, Arithmetic, attend, norm
 from unstick.programs.models.local.batching import batches
-from unstick.programs.models.local.reader import Query, Reading
+from unstick.programs.models.local.reader import Passage, Reading
 
 # For each layer, the keys and values of the tokens that all prompts start with.
 Prefix = list[tuple[Tensor, Tensor]]
 
 
 def read_llama(
-    network: Any, queries: Sequence[Query], arithmetic: Arithmetic, limit: int
+    network: Any, passages: Sequence[Passage], arithmetic: Arithmetic, limit: int
 ) -> Iterator[dict[int, Reading]]:
-    shared = _shared_length([query.prompt for query in queries])
-    prefix = _prefix(network.model, queries[0], shared, arithmetic.dtype) if shared else []
-    own = [Query(query.prompt[shared:], query.tree) for query in queries]
-    sizes = [len(query.prompt) + len(query.tree.tokens) for query in own]
+    shared = _shared_length([passage.prompt for passage in passages])
+    prefix = _prefix(network.model, passages[0], shared, arithmetic.dtype) if shared else []
+    own = [Passage(passage.prompt[shared:], passage.tree) for passage in passages]
+    sizes = [len(passage.prompt) + len(passage.tree.tokens) for passage in own]
     for batch in batches(sorted(range(len(own)), key=sizes.__getitem__), sizes, limit):
         states, _ = _run(network.model, [own[at] for at in batch], arithmetic, prefix)
         yield {
-            at: Reading(queries[at].tree.logits(nodes, network.lm_head), nodes[0])
+            at: Reading(passages[at].tree.logits(nodes, network.lm_head), nodes[0])
             for at, nodes in zip(batch, states, strict=True)
         }
 
@@ -37,21 +37,20 @@ def _shared_length(prompts: list[list[int]]) -> int:
     return next((at for at in range(longest) if first[at] != last[at]), longest)
 
 
-def _prefix(model: Any, query: Query, shared: int, dtype: torch.dtype) -> Prefix:
-    """Computed in fp32, because its rounding would push every query the same way."""
+def _prefix(model: Any, passage: Passage, shared: int, dtype: torch.dtype) -> Prefix:
+    """Computed in fp32, because its rounding would push every passage the same way."""
     _, whole = _run(
-        model, [Query(query.prompt[:shared], query.tree)], Arithmetic(torch.float32), []
+        model, [Passage(passage.prompt[:shared], passage.tree)], Arithmetic(torch.float32), []
     )
     return [(key[:, :, :shared].to(dtype), value[:, :, :shared].to(dtype)) for key, value in whole]
 
 
 def _run(
-    model: Any, queries: list[Query], arithmetic: Arithmetic, prefix: Prefix
+    model: Any, passages: list[Passage], arithmetic: Arithmetic, prefix: Prefix
 ) -> tuple[Tensor, Prefix]:
-    """The hidden states at each query's tree, and the keys and values of the queries' own
-    tokens."""
+    """The hidden states at each tree and, where there is no prefix, the keys and values."""
     shared = prefix[0][0].shape[2] if prefix else 0
-    tokens, positions, nodes, bias = (part.to(model.device) for part in _lay_out(queries, shared))
+    tokens, positions, nodes, bias = (part.to(model.device) for part in _lay_out(passages, shared))
     hidden = model.embed_tokens(tokens).float()
     cos, sin = (part[:, None] for part in model.rotary_emb(hidden, positions))
     computed = []
@@ -62,7 +61,7 @@ def _run(
         key = _rotate(key, cos, sin).to(value.dtype)
         if prefix:
             key, value = (
-                torch.cat([before.expand(len(queries), -1, -1, -1), own], dim=2)
+                torch.cat([before.expand(len(passages), -1, -1, -1), own], dim=2)
                 for before, own in zip(prefix[depth], (key, value), strict=True)
             )
         else:
@@ -79,21 +78,20 @@ def _run(
     return norm(model.norm, hidden), computed
 
 
-def _lay_out(queries: list[Query], shared: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """A row for each query: its tokens, their positions, where its nodes are, and what sees
-    what."""
+def _lay_out(passages: list[Passage], shared: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """A row for each: its tokens, their positions, where its nodes are, and what sees what."""
     tokens = pad_sequence(
-        [torch.tensor(query.prompt + query.tree.tokens) for query in queries], True
+        [torch.tensor(passage.prompt + passage.tree.tokens) for passage in passages], True
     )
     rows, width = tokens.shape
     positions = torch.arange(width).repeat(rows, 1)
     sees = torch.ones(rows, width, width, dtype=torch.bool).tril()
     nodes = []
-    for row, query in enumerate(queries):
-        root = len(query.prompt) - 1
-        tree = slice(root, root + len(query.tree.nodes))
-        positions[row, tree] = root + query.tree.depths
-        sees[row, tree, tree] = query.tree.sees
+    for row, passage in enumerate(passages):
+        root = len(passage.prompt) - 1
+        tree = slice(root, root + len(passage.tree.nodes))
+        positions[row, tree] = root + passage.tree.depths
+        sees[row, tree, tree] = passage.tree.sees
         nodes.append(torch.arange(tree.start, tree.stop))
     bias = torch.nn.functional.pad(torch.where(sees, 0.0, HIDDEN), (shared, 0))
     return tokens, shared + positions, pad_sequence(nodes, True), bias[:, None]

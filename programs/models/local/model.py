@@ -17,8 +17,8 @@ from unstick.programs.models.local.checkpoint import Checkpoint
 from unstick.programs.models.local.hardware import DTYPES, best_precision, has_onednn
 from unstick.programs.models.local.llama import read_llama
 from unstick.programs.models.local.precision import mixed_precision
-from unstick.programs.models.local.reader import Query, Reader, read_plainly
-from unstick.programs.models.local.scoring import score_queries
+from unstick.programs.models.local.reader import Passage, Reader, read_plainly
+from unstick.programs.models.local.scoring import score_passages
 from unstick.programs.models.local.source import locate
 from unstick.programs.models.local.t5 import read_t5
 from unstick.programs.models.local.tokenizer import Tokenizer
@@ -112,11 +112,11 @@ class LocalModel(Model):
         self, requests: Sequence[Request], arithmetic: Arithmetic, state: bool = False
     ) -> Replies:
         prompts = self.tokenizer.prompts([prompt for prompt, _ in requests])
-        queries = [
-            Query(prompt, self._tree(answers.words), answers.several)
+        passages = [
+            Passage(prompt, self._tree(answers.words), answers.several)
             for prompt, (_, answers) in zip(prompts, requests, strict=True)
         ]
-        return score_queries(self.checkpoint.reader, self._network, queries, arithmetic, state)
+        return score_passages(self.checkpoint.reader, self._network, passages, arithmetic, state)
 
     @property
     def _network(self) -> Any:

@@ -72,17 +72,12 @@ def mixed_precision(network: Any, score: Scorer, rounding: float, kept_at: Path)
         ):
             return Mixed(network, {name: torch.from_numpy(kept[name]) for name in kept})
         conversion = _convert(network, score)
-        if (
-            conversion
-            and not _error(score, Mixed(network, conversion)) <= LARGEST_MEAN_ERROR * rounding
-        ):
+        largest_error = LARGEST_MEAN_ERROR * rounding
+        if conversion and not _error(score, Mixed(network, conversion)) <= largest_error:
             conversion = {}
+        arrays = {name: part.numpy() for name, part in conversion.items()}
         with staged(kept_at) as draft:
-            np.savez(
-                draft,
-                allow_pickle=False,
-                **{name: part.numpy() for name, part in conversion.items()},
-            )
+            np.savez(draft, allow_pickle=False, **arrays)
     return Mixed(network, conversion)
 
 
@@ -116,11 +111,8 @@ def _error(score: Scorer, arithmetic: Arithmetic) -> float:
     rough, exact = log_shares(arithmetic), log_shares(Arithmetic(torch.float32))
     if any(len(rough[at]) != len(shares) for at, shares in exact.items()):
         return np.inf
-    return float(
-        np.mean(
-            [np.ptp((rough[at] - shares)[shares.argsort()[-2:]]) for at, shares in exact.items()]
-        )
-    )
+    moves = [np.ptp((rough[at] - shares)[shares.argsort()[-2:]]) for at, shares in exact.items()]
+    return float(np.mean(moves))
 
 
 def _calibration() -> list[Request]:

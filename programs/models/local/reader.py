@@ -11,7 +11,9 @@ from unstick.programs.models.local.tree import AnswerTree
 
 
 @dataclass(frozen=True)
-class Query:
+class Passage:
+    """A prompt's tokens, and the answers that may follow them."""
+
     prompt: list[int]
     tree: AnswerTree
     several: bool = False
@@ -25,13 +27,13 @@ class Reading:
     state: torch.Tensor
 
 
-# Reads queries with a network, so many tokens at once, and yields readings by their query's
+# Reads passages with a network, so many tokens at once, and yields readings by their passage's
 # position.
-Reader = Callable[[Any, Sequence[Query], Arithmetic, int], Iterator[dict[int, Reading]]]
+Reader = Callable[[Any, Sequence[Passage], Arithmetic, int], Iterator[dict[int, Reading]]]
 
 
 def read_plainly(
-    network: Any, queries: Sequence[Query], arithmetic: Arithmetic, limit: int
+    network: Any, passages: Sequence[Passage], arithmetic: Arithmetic, limit: int
 ) -> Iterator[dict[int, Reading]]:
     """One ordinary forward pass for each prompt and node. Slow, but right for any architecture."""
 
@@ -47,7 +49,7 @@ def read_plainly(
         output = network(row([*prompt, *answer]), output_hidden_states=True)
         return output.logits[0, -1], output.hidden_states[-1][0, -1]
 
-    for position, query in enumerate(queries):
-        steps = [last_step(query.prompt, node) for node in query.tree.nodes]
-        logits = query.tree.select(torch.stack([logits for logits, _ in steps]))
+    for position, passage in enumerate(passages):
+        steps = [last_step(passage.prompt, node) for node in passage.tree.nodes]
+        logits = passage.tree.select(torch.stack([logits for logits, _ in steps]))
         yield {position: Reading(logits, steps[0][1])}

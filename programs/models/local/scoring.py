@@ -10,17 +10,17 @@ from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Replies, Reply
 from unstick.programs.models.local.arithmetic import Arithmetic
 from unstick.programs.models.local.hardware import is_out_of_memory, tokens_a_batch
-from unstick.programs.models.local.reader import Query, Reader, Reading
+from unstick.programs.models.local.reader import Passage, Reader, Reading
 
 # Where several answers may apply, one is on if it is at least this likely beside its best rival.
 RIVAL_SHARE = 0.5
 
 
-def score_queries(
-    read: Reader, network: Any, queries: Sequence[Query], arithmetic: Arithmetic, state: bool
+def score_passages(
+    read: Reader, network: Any, passages: Sequence[Passage], arithmetic: Arithmetic, state: bool
 ) -> Replies:
     """When memory runs out, what is left is read in batches of half the size."""
-    left, limit = dict(enumerate(queries)), tokens_a_batch(network.device.type)
+    left, limit = dict(enumerate(passages)), tokens_a_batch(network.device.type)
     while left:
         places = list(left)
         try:
@@ -48,12 +48,12 @@ def against_best_rival(shares: Floats) -> Floats:
     return shares / (shares + RIVAL_SHARE * np.where(shares == first, second, first))
 
 
-def _reply(query: Query, reading: Reading, state: bool) -> Reply:
-    shares = np.array(query.tree.probabilities(reading.logits))
+def _reply(passage: Passage, reading: Reading, state: bool) -> Reply:
+    shares = np.array(passage.tree.probabilities(reading.logits))
     if not np.isfinite(shares).all():
         return Reply(status="failed", text="The model's output was not a number.")
     return Reply(
-        probabilities=tuple(against_best_rival(shares) if query.several else shares),
+        probabilities=tuple(against_best_rival(shares) if passage.several else shares),
         state=reading.state.cpu().half().numpy().tobytes() if state else b"",
-        tokens=len(query.prompt),
+        tokens=len(passage.prompt),
     )

@@ -9,26 +9,28 @@ from torch.nn.utils.rnn import pad_sequence
 
 from unstick.programs.models.local.arithmetic import HIDDEN, Arithmetic, attend, norm
 from unstick.programs.models.local.batching import batches
-from unstick.programs.models.local.reader import Query, Reading
+from unstick.programs.models.local.reader import Passage, Reading
 
 # The decoder reads all its weights for a token or two a prompt, so it takes larger batches.
 ENCODER_BATCHES_A_DECODER_BATCH = 12
 
 
 def read_t5(
-    network: Any, queries: Sequence[Query], arithmetic: Arithmetic, limit: int
+    network: Any, passages: Sequence[Passage], arithmetic: Arithmetic, limit: int
 ) -> Iterator[dict[int, Reading]]:
-    lengths = [len(query.prompt) for query in queries]
-    shortest_first = sorted(range(len(queries)), key=lengths.__getitem__)
+    lengths = [len(passage.prompt) for passage in passages]
+    shortest_first = sorted(range(len(passages)), key=lengths.__getitem__)
     for group in batches(shortest_first, lengths, limit * ENCODER_BATCHES_A_DECODER_BATCH):
         encoded = [
             states
             for batch in batches(group, lengths, limit)
-            for states in _encode(network.encoder, [queries[at].prompt for at in batch], arithmetic)
+            for states in _encode(
+                network.encoder, [passages[at].prompt for at in batch], arithmetic
+            )
         ]
-        states = _decode(network, encoded, [queries[at] for at in group], arithmetic)
+        states = _decode(network, encoded, [passages[at] for at in group], arithmetic)
         yield {
-            at: Reading(queries[at].tree.logits(nodes, network.lm_head), nodes[0])
+            at: Reading(passages[at].tree.logits(nodes, network.lm_head), nodes[0])
             for at, nodes in zip(group, states, strict=True)
         }
 
@@ -48,15 +50,15 @@ def _encode(encoder: Any, prompts: list[list[int]], arithmetic: Arithmetic) -> l
 
 
 def _decode(
-    network: Any, encoded: list[Tensor], queries: list[Query], arithmetic: Arithmetic
+    network: Any, encoded: list[Tensor], passages: list[Passage], arithmetic: Arithmetic
 ) -> Tensor:
     decoder, device = network.decoder, network.device
     memory, padding = _pad(encoded)
     start = network.generation_config.decoder_start_token_id
     tokens, _ = _pad(
-        [torch.tensor([start, *query.tree.tokens], device=device) for query in queries]
+        [torch.tensor([start, *passage.tree.tokens], device=device) for passage in passages]
     )
-    bias = _tree_bias(decoder, queries, tokens.shape[1])
+    bias = _tree_bias(decoder, passages, tokens.shape[1])
     hidden = decoder.embed_tokens(tokens).float()
     for block in decoder.block:
         hidden += _attend_to_self(block.layer[0], hidden, bias, arithmetic)
@@ -66,14 +68,14 @@ def _decode(
     return norm(decoder.final_layer_norm, hidden) * float(scale)
 
 
-def _tree_bias(decoder: Any, queries: list[Query], width: int) -> Tensor:
+def _tree_bias(decoder: Any, passages: list[Passage], width: int) -> Tensor:
     """Each node of an answer tree attends to its own path, as if that were the whole output."""
     by_depth = decoder.block[0].layer[0].SelfAttention.compute_bias(width, width)[0].float()
-    bias: Tensor = by_depth.new_full((len(queries), *by_depth.shape), HIDDEN)
-    for row, query in enumerate(queries):
-        depths, nodes = query.tree.depths, len(query.tree.nodes)
+    bias: Tensor = by_depth.new_full((len(passages), *by_depth.shape), HIDDEN)
+    for row, passage in enumerate(passages):
+        depths, nodes = passage.tree.depths, len(passage.tree.nodes)
         own = by_depth[:, depths[:, None], depths[None, :]]
-        bias[row, :, :nodes, :nodes] = own.masked_fill(~query.tree.sees.to(own.device), HIDDEN)
+        bias[row, :, :nodes, :nodes] = own.masked_fill(~passage.tree.sees.to(own.device), HIDDEN)
     return bias
 
 

@@ -12,7 +12,7 @@ from unstick.programs.models.local import arithmetic, t5
 from unstick.programs.models.local.batching import batches
 from unstick.programs.models.local.checkpoint import READERS
 from unstick.programs.models.local.model import LocalModel
-from unstick.programs.models.local.reader import Query, read_plainly
+from unstick.programs.models.local.reader import Passage, read_plainly
 from unstick.programs.models.local.tree import AnswerTree
 
 HEAD = "Which label fits the text?\nOptions: hate, hate speech, hateful joke, normal\nText: "
@@ -101,7 +101,7 @@ def test_every_architecture_is_read_rightly_over_several_batches(kind, most_scor
     choices = [[(5, 6, 7, 1), (5, 6, 8, 1), (5, 9, 1), (4, 1)], [(7, 1), (8, 1)]] * 3
     rng = np.random.default_rng(0)
     prompts = [[2, 3, 4, *rng.integers(2, 50, size).tolist()] for size in (1, 9, 3, 20, 2, 6)]
-    items = [Query(*pair) for pair in zip(prompts, map(AnswerTree, choices), strict=True)]
+    items = [Passage(*pair) for pair in zip(prompts, map(AnswerTree, choices), strict=True)]
     with torch.inference_mode():
         ready = read(network, items, arithmetic.Arithmetic(torch.float32), 40)
         readings = {at: reading for batch in ready for at, reading in batch.items()}
