@@ -104,16 +104,14 @@ class Study:
         return jobs
 
     def run(self, jobs: Sequence[Job]) -> list[Run]:
-        steps = [
-            (job, condition, *job.size(condition)) for job in jobs for condition in job.conditions
-        ]
-        with self.progress.showing(sum(tokens for *_, tokens in steps)):
-            for job, condition, calls, tokens in steps:
-                if condition is job.conditions[0]:
-                    self.runs.append(Run(job.dataset, job.plan, []))
-                name = f"{condition.name}, {job.setup.model.name} on {job.dataset.name}"
-                with self.progress.step(name, job.setup.model, calls, tokens):
-                    self.runs[-1].entries.extend(run_condition(condition, job.setup, job.plan))
+        sizes = [list(map(job.size, job.conditions)) for job in jobs]
+        with self.progress.showing(sum(tokens for own in sizes for _, tokens in own)):
+            for job, own in zip(jobs, sizes, strict=True):
+                self.runs.append(run := Run(job.dataset, job.plan, []))
+                for condition, (calls, tokens) in zip(job.conditions, own, strict=True):
+                    name = f"{condition.name}, {job.setup.model.name} on {job.dataset.name}"
+                    with self.progress.step(name, job.setup.model, calls, tokens):
+                        run.entries.extend(run_condition(condition, job.setup, job.plan))
         return self.runs[-len(jobs) :]
 
     def conduct(

@@ -97,6 +97,7 @@ def _network(source: Any) -> Any:
     )
 
 
+@cache
 def _dtype() -> Any:
     from unstick.programs.models.local.hardware import DTYPES, best_device, best_precision
 

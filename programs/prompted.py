@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from typing import Any, Literal, Self
 
 import dspy
@@ -155,18 +156,24 @@ class PromptProgram(Program):
         else:
             replies = self.model.score(rendered, answers, state)
         scores = self._as_scores(prompts, replies)
-        # Rounding must not decide a label, so what is near the rule's cut is scored again.
-        close = self.rule.gaps(scores.probabilities) < self.model.rounding
-        if decides and close.any() and not self.form.written:
-            places = np.flatnonzero(close).tolist()
-            again = self.model.unrounded.score(
-                [rendered[at] for at in places], [answers[at] for at in places]
-            )
-            scores.place(close, self._as_scores([prompts[at] for at in places], again))
+        if decides and self.model.rounding and not self.form.written:
+            self._settle_close_calls(scores, prompts, rendered)
         scores.shortened[:] = shortened
         lost = unreadable(self.model, (item.text for item in items))
         scores.status[lost], scores.probabilities[lost] = "unreadable", np.nan
         return scores, replies
+
+    def _settle_close_calls(
+        self, scores: Scores, prompts: Sequence[Prompt], rendered: Sequence[str]
+    ) -> None:
+        """Rounding must not decide a label, so what is near the rule's cut is scored again."""
+        close = self.rule.gaps(scores.probabilities) < self.model.rounding
+        if close.any():
+            asked = list(compress(prompts, close))
+            again = self.model.unrounded.score(
+                list(compress(rendered, close)), [prompt.answers for prompt in asked]
+            )
+            scores.place(close, self._as_scores(asked, again))
 
     def _as_scores(self, prompts: Sequence[Prompt], replies: Sequence[Reply]) -> Scores:
         scores = Scores.blank(len(replies), len(self.task.labels))

@@ -102,11 +102,9 @@ def _follow_move(experiment: Any) -> None:
     if ours and here.is_dir() and old not in (str(here), here.as_uri()):
         with closing(sqlite3.connect(STORE_FILE)) as store, store:
             for table, column in ("runs", "artifact_uri"), ("experiments", "artifact_location"):
-                store.execute(
-                    f"UPDATE {table} SET {column} = replace({column}, ?, ?) WHERE experiment_id "
-                    "= ?",
-                    (old, str(here), experiment.experiment_id),
-                )
+                change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                values = (old, str(here), experiment.experiment_id)
+                store.execute(f"{change} WHERE experiment_id = ?", values)
 
 
 def find_run(client: "MlflowClient", experiment: str, name: str | None) -> Any:

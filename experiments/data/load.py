@@ -75,17 +75,18 @@ def load_dataset(
 
 def _explain_codes(task: Task) -> tuple[Task, list[str]]:
     """Labels such as 1 and 0 tell a Model nothing. A column called `is_spam` does."""
-    coded = as_yes_or_no(task) or all(number(name) is not None for name in task.names)
+    yes_or_no = as_yes_or_no(task)
+    coded = yes_or_no or all(number(name) is not None for name in task.names)
     if not coded or task.concept or any(task.labels.values()):
         return task, []
     advice = "Name the labels, or the `concept`, in a task file."
     [column, *coders] = task.columns.label
     words = [word for word in re.findall(r"[^\W\d_]{2,}", column.lower()) if word not in FILLER]
-    if as_yes_or_no(task) and words and not coders and not task.definition:
+    if yes_or_no and words and not coders and not task.definition:
         concept = " ".join(words)
         note = f"The labels are codes, so the concept is taken to be {concept!r}. {advice}"
         return task.model_copy(update={"concept": concept}), [note]
-    if as_yes_or_no(task) and task.definition:
+    if yes_or_no and task.definition:
         return task, [
             f"The labels are codes, so zero-shot is given the definition's first sentence. {advice}"
         ]

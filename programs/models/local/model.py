@@ -11,10 +11,10 @@ import torch
 from unstick.programs.folders import cache_folder
 from unstick.programs.models.base import LOCAL, Model, Replies, Reply, Request, Sampling
 from unstick.programs.models.budget import Budget
-from unstick.programs.models.local.arithmetic import Arithmetic, Prepacked
+from unstick.programs.models.local.arithmetic import Arithmetic
 from unstick.programs.models.local.batching import batches
 from unstick.programs.models.local.checkpoint import Checkpoint
-from unstick.programs.models.local.hardware import DTYPES, best_precision, has_onednn
+from unstick.programs.models.local.hardware import DTYPES, best_precision
 from unstick.programs.models.local.llama import read_llama
 from unstick.programs.models.local.precision import mixed_precision
 from unstick.programs.models.local.reader import Passage, Reader, read_plainly
@@ -128,8 +128,7 @@ class LocalModel(Model):
         if self.precision == "mixed":
             kept_at = cache_folder() / "int8" / f"{self.identity['revision']}-{SCORING_VERSION}.npz"
             return mixed_precision(self._network, self._replies, self.rounding, kept_at)
-        prepacks = self.precision == "bf16" and has_onednn(self.checkpoint.device)
-        return (Prepacked if prepacks else Arithmetic)(DTYPES[self.precision])
+        return Arithmetic(DTYPES[self.precision])
 
     def _generate(self, prompts: list[str], sampling: Sampling) -> Replies:
         tokens = self.tokenizer.prompts(prompts, scoring=False)
