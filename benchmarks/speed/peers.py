@@ -15,7 +15,7 @@ import torch
 import transformers
 from measuring import KEPT
 
-# Of 512, 768 and 2,048 tokens a batch, the best for these peers on 2 cores.
+# Faster than 2,048 for transformers on flan-t5-base with 2 cores. It is not tuned for the others.
 TOKENS_A_BATCH = 768
 
 
