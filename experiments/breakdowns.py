@@ -1,11 +1,10 @@
-"""Further tables about a comparison: by Model, by the coders' agreement, and across seeds."""
+"""Further tables about a comparison: by Model, by label and across seeds."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from unstick.experiments.data.dataset import CODER
 from unstick.programs.counts import Counts, f1_by_label, ratio
 from unstick.programs.predictions import Outcome
 from unstick.programs.uncertainty import share
@@ -76,35 +75,6 @@ def by_label(predictions: pd.DataFrame, winner: pd.Series) -> pd.DataFrame:
         }
         tables.append(pd.DataFrame({"condition": condition, "label": outcome.labels, **figures}))
     return pd.concat(tables, ignore_index=True)
-
-
-def by_agreement(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
-    rows = []
-    for key in results[KEY].to_dict("records"):
-        own = rows_of(predictions, key)
-        reference = rows_of(predictions, key | {"condition": REFERENCE})
-        for disputed, items in own.groupby("disputed"):
-            rows.append(
-                key
-                | {"items": "disputed" if disputed else "agreed", "n": len(items)}
-                | {"accuracy": Outcome(items).right.mean()}
-                | rates([items], reference.loc[items.index])
-            )
-    return pd.DataFrame(rows)
-
-
-def coder_tables(
-    rows: pd.DataFrame, results: pd.DataFrame, predictions: pd.DataFrame, winner: pd.Series
-) -> dict[str, pd.DataFrame]:
-    from unstick.experiments.data.agreement import coder_agreement
-
-    won = rows_of(predictions, winner)
-    disputed = rows.loc[rows["disputed"], ["id", "text", "gold", *rows.filter(like=CODER)]]
-    return {
-        "agreement": coder_agreement(won, won["prediction"]),
-        "by_agreement": by_agreement(results, predictions),
-        "disputed": disputed.merge(won[["id", "prediction"]], on="id", how="left"),
-    }
 
 
 def with_spread(results: pd.DataFrame, repeats: pd.DataFrame) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from unstick.experiments import breakdowns
 from unstick.experiments.charts import comparison_charts
+from unstick.experiments.coders import coder_tables
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.job import Job
@@ -62,9 +63,8 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
         tables["results"] = breakdowns.with_spread(tables["results"], tables["repeats"])
     findings, verdict = judged(study.findings([], tables, predictions), jobs[0].setup.objective)
     if "disputed" in predictions:
-        rows = runs[0].dataset.rows
         findings.tables.update(
-            breakdowns.coder_tables(rows, tables["results"], predictions, verdict.winner)
+            coder_tables(runs[0].dataset, tables["results"], predictions, verdict.winner)
         )
     exports = _exports(study, verdict)
     if len(runs[0].plan.splits) > 1:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from unstick.experiments.settings import DEFAULT_MODEL, Access
+from unstick.experiments.settings import DEFAULT_MODEL, Access, several
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import LOCAL, Model
 from unstick.programs.models.budget import Budget
@@ -36,7 +36,7 @@ def open_model(name: Any, access: Access, budget: Budget, revision: str | None =
 
     return RemoteModel(
         name,
-        api_base=access.api_base,
+        api_base=next(iter(several(access.api_base)), None),
         confidence=access.confidence,
         price=Price.parse(access.price) if access.price else None,
         concurrency=access.concurrency,

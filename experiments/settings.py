@@ -21,10 +21,22 @@ PANELS = DATA, COMPARISON, MODELS, SPENDING = "Data", "Comparison", "Models", "S
 
 
 @dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """What a user may say about a file, where it cannot be told from the file itself."""
+
+    text_column: str | None = option(None, "The column of texts.", DATA)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Access:
     """How to reach a Model, and what may be spent on it."""
 
-    api_base: str | None = option(None, "The address of an OpenAI-compatible server.", MODELS)
+    api_base: str | Sequence[str] | None = option(
+        (),
+        "The address of an OpenAI-compatible server. For several, repeat it as MODEL=ADDRESS.",
+        MODELS,
+        repeats=True,
+    )
     confidence: Literal["auto", "stated"] = option(
         "auto",
         "'stated' has an API model state its confidence, even with log-probabilities.",
@@ -51,12 +63,11 @@ class Access:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Access):
+class Settings(FileOptions, Access):
     """What a Study runs on."""
 
     task: Any = option(None, "A task file.", DATA)
     definition: str | None = option(None, "The definition, in place of the task's.", DATA)
-    text_column: str | None = option(None, "The column of texts.", DATA)
     label_column: str | Sequence[str] = option(
         (), "The column of labels. Repeat it for several coders.", DATA, repeats=True
     )
@@ -119,10 +130,9 @@ class StudySettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Annotation(Access):
+class Annotation(FileOptions, Access):
     """How a corpus is labelled."""
 
-    text_column: str | None = option(None, "The column of texts.", DATA)
     prefix: str = option("", "Goes before the names of the new columns.", DATA)
     review: int = option(0, "Also write this many doubtful rows as a blind sheet.", DATA)
     model: Any = option(None, "Where the Program's model is, if it has moved.", MODELS)

@@ -10,7 +10,7 @@ from typing import Any
 from unstick.programs.errors import UnstickError
 from unstick.programs.folders import staged
 from unstick.tracking.contents import PROGRAM_FOLDER
-from unstick.tracking.export import BEST, BEST_PROMPT, PROGRAM_FILE, read_export
+from unstick.tracking.export import BEST, BEST_PROMPT, PROGRAM_FILE, read_export, read_stored
 from unstick.tracking.store import connect, explained, find_run
 
 
@@ -28,6 +28,13 @@ def export_run(run: str | None, output: Path) -> Path:
         if (source / BEST_PROMPT).is_dir():
             shutil.copytree(source / BEST_PROMPT, draft / BEST_PROMPT)
     return output
+
+
+def export_summary(export: Path, uri: str | None) -> str:
+    """What was exported and, given the URI of a registered prompt, what was registered."""
+    stored = read_stored(export)
+    line = f"Exported {stored.condition} on {stored.dataset} to {export}."
+    return f"{line} Registered as {uri}." if uri else line
 
 
 def _download(run: str | None, folder: Path) -> Path:

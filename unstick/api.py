@@ -23,6 +23,7 @@ from unstick.experiments.settings import (
     DEFAULT_MODEL,
     Access,
     Annotation,
+    FileOptions,
     Settings,
     StudySettings,
     several,
@@ -32,7 +33,7 @@ from unstick.programs.errors import UnstickError, unknown
 from unstick.programs.models.bridge import as_lm
 from unstick.programs.program import Program
 from unstick.programs.task import Task
-from unstick.tracking.export import TASK_FILE
+from unstick.tracking.export import TASK_FILE, read_export
 
 Source: TypeAlias = str | Path | pd.DataFrame
 Options = TypeVar("Options", bound=Access)
@@ -92,7 +93,9 @@ def sample(
 ) -> pd.DataFrame:
     """A random, blind sheet for people to code: `size` rows, or that many from each group."""
     task = Task.read(Path(program, TASK_FILE)) if program else None
-    sheet = draw_sample(Corpus(file, text_column, task), size, group_column, seed)
+    sheet = draw_sample(
+        Corpus(file, FileOptions(text_column=text_column), task), size, group_column, seed
+    )
     if output:
         write_sheet(sheet, Path(output).expanduser())
     return sheet
@@ -116,9 +119,9 @@ def estimate(
             "An estimate must know the training texts, so give the export's folder, such as "
             '`result.folder / "best"`.'
         )
-    shares = estimate_shares(
-        file, sample, Path(program).expanduser(), group_column, text_column, prefix
-    )
+    folder = Path(program).expanduser()
+    corpus = Corpus(file, FileOptions(text_column=text_column), read_export(folder)[1])
+    shares = estimate_shares(corpus, sample, folder, group_column, prefix)
     if output:
         write_sheet(shares, Path(output).expanduser())
     return shares

@@ -68,14 +68,10 @@ def export(
     ] = False,
 ) -> None:
     """Copy a Program to a folder that can be read, moved and loaded."""
-    from unstick.tracking.export import read_stored
+    from unstick.tracking.registry import export_summary
 
     where = unstick.export(run, output=output, register=register)
-    stored = read_stored(output.expanduser())
-    print(
-        f"Exported {stored.condition} on {stored.dataset} to {output}."
-        + (f" Registered as {where}." if register else "")
-    )
+    print(export_summary(output.expanduser(), where if register else None))
 
 
 @app.command()

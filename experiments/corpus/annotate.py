@@ -83,7 +83,7 @@ def _annotate(
     output: Path | None,
     settings: Annotation,
 ) -> pd.DataFrame | Annotated:
-    corpus = Corpus(source, settings.text_column, program.task)
+    corpus = Corpus(source, settings, program.task)
     columns = [settings.prefix + name for name in ADDED]
     done = Annotated(output, _check(corpus, columns, output, settings))
     progress = Progress(settings.quiet)

@@ -42,17 +42,16 @@ class _Tally:
 
 
 def estimate_shares(
-    labelled: str | Path | pd.DataFrame,
+    corpus: Corpus,
     sample: str | Path | pd.DataFrame,
     export: Path,
     group_column: str | None,
-    text_column: str | None,
     prefix: str,
 ) -> pd.DataFrame:
     """A row for each group and label. Every row that has a text counts, repeats too."""
     trained_on = set(read_stored(export).training)
     task = Task.read(export / TASK_FILE)
-    corpus, sheet = Corpus(labelled, text_column, task), _coded(sample, task)
+    sheet = _coded(sample, task)
     overall, groups, found = _Tally(), defaultdict[str, _Tally](_Tally), []
     for chunk in corpus.chunks():
         chunk = chunk[corpus.texts(chunk).str.strip() != ""]
