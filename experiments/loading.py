@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unstick.experiments.models import budget_of, open_model
+from unstick.experiments.models import address_of, budget_of, check_addresses, open_model
 from unstick.experiments.settings import Access
 from unstick.experiments.spending import confirm
 from unstick.programs.models.base import LOCAL, Model
@@ -26,12 +26,14 @@ def _open(record: dict[str, str], named: Any, access: Access) -> Model:
         return open_model(name, access, budget_of(access), record.get("revision"))
 
     # An export can come from anyone, so only the user can say that texts may go to its address.
-    if not (access.api_base or access.dry_run or (named and not record.get("api_base"))):
+    check_addresses([name], access)
+    given = address_of(name, access)
+    if not (given or access.dry_run or (named and not record.get("api_base"))):
         address = record.get("api_base") or f"the provider {name.partition('/')[0]}"
         confirm(f"This Program sends your texts to {name} at {address}.", access)
     reach = replace(
         access,
-        api_base=access.api_base or record.get("api_base") or None,
+        api_base=given or record.get("api_base") or None,
         confidence="stated" if record.get("confidence") == "stated" else "auto",
     )
     model: Any = open_model(name, reach, budget_of(access))

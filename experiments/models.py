@@ -1,5 +1,8 @@
 """From names such as `hf/google/flan-t5-base` to Models that share one budget."""
 
+import re
+from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 from unstick.experiments.settings import DEFAULT_MODEL, Access, several
@@ -13,6 +16,41 @@ def budget_of(access: Access) -> Budget:
         if cap is not None and not cap >= 0:
             raise UnstickError(f"--{flag} cannot be {cap}.")
     return Budget(0 if access.dry_run else access.max_calls, access.max_cost)
+
+
+def address_of(name: str, access: Access) -> str | None:
+    """The address given for this model as MODEL=ADDRESS, or else the one for all API models."""
+    addresses = _addresses(access)
+    return addresses.get(name) or addresses.get("")
+
+
+def check_addresses(names: Sequence[Any], access: Access) -> None:
+    """An address under a mistyped name would leave its model to the provider's own server."""
+    for name in _addresses(access).keys() - {"", *(n for n in names if isinstance(n, str))}:
+        raise UnstickError(f"--api-base names {name}, which is not a model of this run.")
+
+
+def check_distinct(models: Sequence[Model]) -> None:
+    """Some servers answer to any name with the one model that they have."""
+    for first, second in combinations(models, 2):
+        if first.is_same_as(second):
+            raise UnstickError(
+                f"{first.name} and {second.name} are one model: the same answers to both names. "
+                "Give each its own server, as --api-base MODEL=ADDRESS."
+            )
+
+
+def _addresses(access: Access) -> dict[str, str]:
+    addresses: dict[str, str] = {}
+    for entry in filter(None, several(access.api_base)):
+        named = re.fullmatch(r"(?!\w+://)([^=]+)=(\w+://.*)", entry.strip())
+        name, address = named.groups() if named else ("", entry)
+        if addresses.setdefault(name, address) != address:
+            raise UnstickError(
+                f"--api-base gives two addresses for {name or 'the same models'}. Say which "
+                "model each is for, as --api-base MODEL=ADDRESS."
+            )
+    return addresses
 
 
 def open_model(name: Any, access: Access, budget: Budget, revision: str | None = None) -> Model:
@@ -36,7 +74,7 @@ def open_model(name: Any, access: Access, budget: Budget, revision: str | None =
 
     return RemoteModel(
         name,
-        api_base=next(iter(several(access.api_base)), None),
+        api_base=address_of(name, access),
         confidence=access.confidence,
         price=Price.parse(access.price) if access.price else None,
         concurrency=access.concurrency,

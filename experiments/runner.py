@@ -10,6 +10,7 @@ import pandas as pd
 from unstick.experiments.conditions import Condition
 from unstick.experiments.data.dataset import CODER
 from unstick.experiments.data.splits import Plan
+from unstick.experiments.data.wording import counted
 from unstick.optimizers.setup import Setup
 from unstick.programs.checks import check_answers
 from unstick.programs.models.usage import Meter
@@ -59,10 +60,10 @@ def run_condition(condition: Condition, setup: Setup, plan: Plan) -> list[Entry]
     fits: dict[str, list[Fitted]] = {}
     predictions: dict[str, list[pd.DataFrame]] = {}
     for fold, split in enumerate(plan.splits):
-        here = replace(setup, train=split.train)
+        here = _screened(condition, replace(setup, train=split.train))
         with model.metered(whole):
             with model.metered(searching):
-                program = condition.build(here)
+                program = _build(condition, here)
             variants = finish(condition, program, here)
             for name, fitted in variants.items():
                 with model.metered(testing):
@@ -82,8 +83,8 @@ def final_program(entry: Entry, plan: Plan) -> Program:
     """The Program to ship. After cross-validation it is fitted again, on all rows."""
     if len(plan.splits) == 1:
         return entry.fits[0].program
-    setup = replace(entry.setup, train=plan.final)
-    return finish(entry.condition, entry.condition.build(setup), setup)[entry.name].program
+    setup = _screened(entry.condition, replace(entry.setup, train=plan.final))
+    return finish(entry.condition, _build(entry.condition, setup), setup)[entry.name].program
 
 
 def finish(condition: Condition, program: Program, setup: Setup) -> dict[str, Fitted]:
@@ -125,10 +126,35 @@ def beside_items(rows: pd.DataFrame, decided: pd.DataFrame) -> pd.DataFrame:
     return rows[columns].reset_index(drop=True).join(decided.reset_index(drop=True))
 
 
+def _screened(condition: Condition, setup: Setup) -> Setup:
+    """Mark the rows that the Model refuses. As examples, they would block every prompt."""
+    while setup.model.may_refuse and not condition.fixed and condition.calls_an_item:
+        # Where rules are fitted, zero-shot has answered every row already.
+        rows = setup.searchable
+        if not condition.fits_rule:
+            rows = rows[_shown_as_examples(condition.typical(setup), rows)]
+        blocked = np.isin(setup.prompt(definition=False).score(rows).status, ["refused", "failed"])
+        if not blocked.any():
+            break
+        setup = replace(setup, blocked=setup.blocked | set(rows["text"][blocked]))
+    return setup
+
+
+def _build(condition: Condition, setup: Setup) -> Program:
+    program = condition.build(setup)
+    if setup.blocked and isinstance(program, PromptProgram):
+        note = (
+            f"The model refuses {counted(len(setup.blocked), 'training text')}, so examples were "
+            "drawn from the others."
+        )
+        program.search = replace(program.search, notes=(*program.search.notes, note))
+    return program
+
+
 def _shown_as_examples(program: Program, rows: pd.DataFrame) -> np.ndarray:
     examples = program.examples if isinstance(program, PromptProgram) else ()
     shown = {example.item for example in examples}
-    return np.array([item in shown for item in as_items(rows)])
+    return np.array([item in shown for item in as_items(rows)], dtype=bool)
 
 
 def _check(scores: Scores, condition: Condition, setup: Setup) -> None:

@@ -14,7 +14,7 @@ from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.data.splits import Plan
 from unstick.experiments.inputs import load, notes_on, planned
 from unstick.experiments.job import Job
-from unstick.experiments.models import budget_of, open_model
+from unstick.experiments.models import budget_of, check_addresses, check_distinct, open_model
 from unstick.experiments.progress import Progress
 from unstick.experiments.result import Result
 from unstick.experiments.runner import run_condition
@@ -70,6 +70,7 @@ class Study:
 
     def open_models(self) -> list[Model]:
         names = list(dict.fromkeys(several(self.settings.model))) or [DEFAULT_MODEL]
+        check_addresses([*names, self.settings.proposer], self.settings)
         self.models = self.models or [
             open_model(name, self.settings, self.budget) for name in names
         ]
@@ -123,6 +124,7 @@ class Study:
         check_folder(self.out, self.name)
         confirm_spend(preview, self.settings)
         with ParentRun(self.title) as parent, self._keeping_what_is_finished(parent):
+            check_distinct(self.models)
             findings, exports = work()
             findings.facts[RUN_ID] = parent.id
             saved = save(findings, exports, self.out)

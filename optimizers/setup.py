@@ -26,11 +26,13 @@ class Setup:
     proposer: Proposer = field(default_factory=Proposer)
     effort: Effort = "light"
     max_corruption: float | None = None
+    #: The training texts that the Model refuses.
+    blocked: frozenset[str] = frozenset()
 
     @property
     def searchable(self) -> pd.DataFrame:
         """The validation rows are kept from every search, for choosing among Conditions."""
-        return self.train[~self.train["validation"]]
+        return self.train[~self.train["validation"] & ~self.train["text"].isin(self.blocked)]
 
     def prompt(self, definition: bool = True, examples: bool = False) -> PromptProgram:
         shown = draw_examples(self.searchable, self.task, self.seed) if examples else ()

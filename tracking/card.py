@@ -34,6 +34,7 @@ def card(program: Program, key: dict[str, str], findings: Findings) -> str:
             "accuracy": accuracy(counts),
             "macro_f1": macro_f1(counts),
         },
+        top_logprobs=getattr(program.model, "top_logprobs", None),
         holds=program.holds(),
         words=list(program.fitted_prompt.answers.words) if single else None,
         shifts=list(program.rule.shifts or [0.0] * len(program.task.labels)),

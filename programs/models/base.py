@@ -45,7 +45,8 @@ class Reply(BaseModel):
     """A Model's answer to one prompt.
 
     A scored reply has a probability for each answer word. They sum to 1, unless several may apply.
-    `tokens` and `cost` are what it took when it was first asked.
+    `tokens` and `cost` are what it took when it was first asked. `raw` is an API's reply as it
+    came, which is read again each time that it is taken from the cache.
     """
 
     model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
@@ -56,12 +57,21 @@ class Reply(BaseModel):
     state: bytes = b""
     tokens: int = 0
     cost: float = 0.0
+    #: Whether a written text ended at the limit on its length.
+    cut_off: bool = False
+    raw: str = ""
+    cacheable: bool = True
+
+    @property
+    def is_final(self) -> bool:
+        """Whether a later run takes it from the cache, rather than ask again."""
+        return self.cacheable and self.status != "failed"
 
 
 # Replies by the position of their prompt, in any order, as soon as they are ready.
 Replies = Iterator[dict[int, Reply]]
 Request = tuple[str, Answers]
-Asked = TypeVar("Asked")
+Asked = TypeVar("Asked", Request, str)
 
 
 class Model(ABC):
@@ -73,6 +83,8 @@ class Model(ABC):
 
     #: Whether its hidden state can be read.
     has_state = False
+    #: Whether a text can make it refuse a prompt.
+    may_refuse = True
 
     def __init__(self, name: str, budget: Budget | None = None) -> None:
         self.name = name
@@ -128,6 +140,10 @@ class Model(ABC):
         """Whether the prompt must ask for a confidence, because there are no probabilities."""
         return False
 
+    def is_same_as(self, other: "Model") -> bool:
+        """Whether one model answers to both names."""
+        return False
+
     def estimate(self, calls: int, input_tokens: int) -> float | None:
         """Expected dollars for so many labelling calls, if the price is known."""
         return 0.0
@@ -160,6 +176,10 @@ class Model(ABC):
     @abstractmethod
     def _generate(self, prompts: list[str], sampling: Sampling) -> Replies: ...
 
+    def _from_cache(self, stored: Reply, request: Request | str) -> Reply | None:
+        """What a stored reply means now. None has it asked again."""
+        return stored
+
     @cached_property
     def _identity_hash(self) -> Any:
         return hashlib.sha256(json.dumps(self.identity, sort_keys=True).encode())
@@ -176,8 +196,11 @@ class Model(ABC):
         ask: Callable[[list[Asked]], Replies],
     ) -> list[Reply]:
         distinct = dict(zip(keys, requests, strict=True))
-        stored = self.cache.get(list(distinct))
-        replies = {key: Reply.model_validate_json(value) for key, value in stored.items()}
+        replies = {
+            key: reply
+            for key, stored in self.cache.get(list(distinct)).items()
+            if (reply := self._from_cache(Reply.model_validate_json(stored), distinct[key]))
+        }
         for meter in self._meters:
             replies |= {key: meter.failed[key] for key in distinct if key in meter.failed}
         missing = [key for key in distinct if key not in replies]
@@ -203,7 +226,7 @@ class Model(ABC):
             {
                 key: reply.model_dump_json(exclude_defaults=True).encode()
                 for key, reply in new.items()
-                if reply.status != "failed"
+                if reply.is_final
             }
         )
         self._count(new, cached=False)

@@ -41,7 +41,9 @@ class Engine:
             config.max_tokens or WRITING_TOKENS, config.temperature or 0.0, config.seed or 0
         )
         [reply] = self.model.generate(["\n\n".join(filter(None, parts))], sampling)
-        return Response(None, request.model, Message.assistant(reply.text), "stop", Usage())
+        # Half an instruction, or a refusal, must not become a candidate. DSPy cannot parse "".
+        text = reply.text if reply.status == "ok" and not reply.cut_off else ""
+        return Response(None, request.model, Message.assistant(text), "stop", Usage())
 
 
 def as_lm(model: Model, **settings: Any) -> dspy.LM:

@@ -41,7 +41,7 @@ class Meter(Usage):
         if len(self._seen) > MOST_REMEMBERED:
             self._seen.clear()
             self.failed.clear()
-        self.failed |= {key: reply for key, reply in replies.items() if reply.status == "failed"}
+        self.failed |= {key: reply for key, reply in replies.items() if not reply.is_final}
         self._seen.update(replies)
         self.answers += len(new)
         self.tokens += sum(reply.tokens for reply in new)

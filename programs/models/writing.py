@@ -17,7 +17,8 @@ def _read(reply: Reply, answers: Answers) -> Reply:
     if reply.status != "ok":
         return reply
     # After its answer, a small Model goes on to make up the next example.
-    reading = parser.read(reply.text.partition("\n")[0], answers, False)
+    line, line_end, _ = reply.text.partition("\n")
+    reading = parser.read(line, answers) if line_end or not reply.cut_off else None
     if reading is None:
         return reply.model_copy(update={"status": "unparseable"})
     return reply.model_copy(update={"probabilities": from_confidence(reading, answers)})

@@ -1,13 +1,12 @@
+import re
 from pathlib import Path
 
 import pandas as pd
 import pytest
-import real_server
 from scripted import TASK, chat, is_rude, judge, text_in
-from scripted_server import Fail, ScriptedServer
+from scripted_server import Fail, Say, ScriptedServer
 
 import unstick
-from unstick.experiments.data.load import SAMPLE_FILE
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.budget import BudgetError
 
@@ -128,22 +127,42 @@ def test_an_export_sends_text_only_to_a_confirmed_address_and_the_same_model():
             unstick.load("out/best", yes=True).annotate(["hello"])
 
 
-def test_the_main_job_runs_through_a_real_server():
-    task = unstick.Task(labels=["toxic", "not toxic"], definition="Toxic means insulting.")
-    data = pd.read_csv(SAMPLE_FILE).replace("normal", "not toxic")
-    with real_server.real_server() as url:
-        result = unstick.optimize(
-            data,
-            task=task,
-            model=real_server.MODEL,
-            api_base=url,
-            conditions="definition",
-            train_size=8,
-            test_size=8,
-            out="out",
-            quiet=True,
-        )
-    assert result.table["model_calls"].sum() >= 32
-    assert "SmolLM2" in result.findings.facts["models"][real_server.MODEL]["served"]
-    assert set(result.predictions["prediction"].dropna()) <= set(task.names)
-    assert Path("out/best/prompt.txt").exists()
+@pytest.mark.parametrize("block", [Fail(400, "Filtered", code="content_filter"), Fail(422)])
+def test_a_text_that_blocks_its_prompts_is_never_an_example(block):
+    with ScriptedServer(answer) as server:
+        prompts = run(server, "few-shot").tables["prompts"].set_index("condition")["prompt"]
+    example = re.search(r"Text: (.*\n)", prompts["few-shot"])[1]
+    with ScriptedServer(lambda p: block if example in p else answer(p)) as server:
+        result = run(server, "few-shot,mipro,retrieval")
+    assert (result.table["invalid"] == 0).all()
+    assert "refuses 1 training text" in result.table.set_index("condition")["notes"]["few-shot"]
+    assert "beats" not in result.summary
+
+
+def test_each_model_has_its_own_address_and_two_names_for_one_are_refused():
+    names = ["openai/mine", "openai/gpt-4o"]
+    with ScriptedServer(answer) as first, ScriptedServer(answer, model="other") as second:
+        with pytest.raises(UnstickError, match=r"are one model.*MODEL=ADDRESS"):
+            run(first, model=names)
+        assert not first.prompts
+        with pytest.raises(UnstickError, match="MODEL=ADDRESS"):
+            run(first, model=names, api_base=[first.url, second.url])
+        with pytest.raises(UnstickError, match="openai/mien, which is not a model"):
+            run(first, model=names, api_base=[f"openai/mien={first.url}", second.url])
+        result = run(first, model=names, api_base=[first.url, f"openai/gpt-4o={second.url}"])
+    served = [record["served"] for record in result.findings.facts["models"].values()]
+    assert served == ["scripted-1", "other"]
+    assert {request.body["model"] for request in second.requests} == {"gpt-4o"}
+
+
+def test_a_proposal_that_is_cut_off_is_dropped():
+    def script(prompt):
+        if "new_instruction" in prompt:
+            return Say('{"new_instruction": "Never say normal unless the', finish="length")
+        return answer(prompt) if "Never say" not in prompt else "toxic"
+
+    with ScriptedServer(script) as server:
+        run(server, "gepa", proposer="openai/scripted")
+    asked = [prompt for prompt in server.prompts if "new_instruction" not in prompt]
+    assert len(asked) < len(server.prompts)
+    assert not [prompt for prompt in asked if "Never say" in prompt]

@@ -25,6 +25,7 @@ class Say:
     delay: float = 0.0
     #: More fields of the message, such as `reasoning_content` or `refusal`.
     message: dict = field(default_factory=dict)
+    logprobs: bool = True
 
 
 @dataclass
@@ -39,6 +40,10 @@ class Fail:
 
 class Drop:
     """Close the connection halfway through the reply."""
+
+
+class Trickle:
+    """Send the reply a byte at a time, for as long as the client waits."""
 
 
 @dataclass
@@ -56,8 +61,8 @@ class ScriptedServer:
     """Calls `script(prompt)` for each request, and replies as the result says.
 
     The script returns a text, a dict of probabilities by answer (the likeliest is written), a
-    `Say`, a `Fail` or a `Drop`. It never sees the Model's probe. `before(request)` sees every
-    request first, and its result is the reply unless it is None.
+    `Say`, `Fail`, `Drop` or `Trickle`. It never sees the Model's probe. `before(request)` sees
+    every request first, and its result is the reply unless it is None.
     """
 
     def __init__(
@@ -65,6 +70,8 @@ class ScriptedServer:
     ):
         self.script, self.before = script, before or (lambda request: None)
         self.logprobs, self.delay, self.model = logprobs, delay, model
+        #: It reads no more tokens of a prompt than this, and says so only in its count.
+        self.window = math.inf
         self.requests = []
         self.most_at_once = 0
         self._at_once = 0
@@ -118,11 +125,11 @@ class ScriptedServer:
     def _completion(self, request, say):
         message = {"role": "assistant", "content": say.text, **say.message}
         choice = {"index": 0, "message": message, "finish_reason": say.finish}
-        if self.logprobs and request.body.get("logprobs"):
+        if self.logprobs and say.logprobs and request.body.get("logprobs"):
             top = [_token(token, p) for token, p in (say.top or {say.text: 0.9}).items()]
             written = _token(say.text, say.top.get(say.text, 0.9))
             choice["logprobs"] = {"content": [{**written, "top_logprobs": top}]}
-        usage = {"prompt_tokens": len(request.prompt) // 4 + 1}
+        usage = {"prompt_tokens": min(len(request.prompt) // 4 + 1, self.window)}
         usage["completion_tokens"] = len(say.text) // 4 + 1
         return {"id": "1", "model": self.model, "choices": [choice], "usage": usage}
 
@@ -154,6 +161,10 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(reply.status, error, retry_after=reply.retry_after)
         elif isinstance(reply, Say):
             self._send(200, scripted._completion(request, reply))
+        elif isinstance(reply, Trickle):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\n")
+            while not scripted._stopped.wait(0.02):
+                self.wfile.write(b" ")
         else:
             self._send(200, scripted._completion(request, Say("")), whole=False)
 

@@ -36,6 +36,7 @@ class LocalModel(Model):
     """Scores with one forward pass. The weights load only when the cache lacks an answer."""
 
     has_state = True
+    may_refuse = False
 
     def __init__(
         self,
@@ -140,17 +141,19 @@ class LocalModel(Model):
                 torch.manual_seed(sampling.seed)
                 texts = self._write([tokens[at] for at in batch], sampling)
             yield {
-                at: Reply(text=text.strip(), tokens=len(tokens[at]))
-                for at, text in zip(batch, texts, strict=True)
+                at: Reply(text=text.strip(), tokens=len(tokens[at]), cut_off=cut_off)
+                for at, (text, cut_off) in zip(batch, texts, strict=True)
             }
 
-    def _write(self, prompts: list[list[int]], sampling: Sampling) -> list[str]:
+    def _write(self, prompts: list[list[int]], sampling: Sampling) -> list[tuple[str, bool]]:
+        """Each text, and whether it was cut off."""
         tokenizer, seq2seq = self.tokenizer.pretrained, self.checkpoint.config.is_encoder_decoder
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         inputs = tokenizer.pad(
             {"input_ids": prompts}, padding_side="right" if seq2seq else "left", return_tensors="pt"
         ).to(self.checkpoint.device)
-        written = self.checkpoint.network(DTYPES[self.precision]).generate(
+        network = self.checkpoint.network(DTYPES[self.precision])
+        written = network.generate(
             **inputs,
             max_new_tokens=sampling.max_tokens,
             do_sample=sampling.temperature > 0,
@@ -158,7 +161,9 @@ class LocalModel(Model):
             pad_token_id=tokenizer.pad_token_id,
         )
         new = written if seq2seq else written[:, inputs["input_ids"].shape[1] :]
-        return list(tokenizer.batch_decode(new, skip_special_tokens=True))
+        ends = torch.tensor(network.generation_config.eos_token_id or [], device=new.device)
+        texts = tokenizer.batch_decode(new, skip_special_tokens=True)
+        return list(zip(texts, (~torch.isin(new, ends).any(dim=1)).tolist(), strict=True))
 
     @contextmanager
     def _running(self) -> Iterator[None]:

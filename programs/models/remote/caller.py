@@ -1,11 +1,11 @@
-"""Getting one question answered: within the budget, and through a server's passing faults."""
+"""Sends requests within the budget, and waits out a server's passing faults."""
 
 import logging
 import math
 import random
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.budget import Budget
@@ -19,92 +19,99 @@ PATIENCE = 300.0
 PATIENCE_AT_FIRST = 10.0
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 30.0
+# After this many server errors in a row, the prompt itself may be their cause.
+TRIES_OF_AN_ITEM = 4
 # What a chat template may add to a prompt.
 TEMPLATE_TOKENS = 200
-SHORTEST_ROOM = 512
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Paid:
-    """The end of a question, and what it took."""
+@dataclass
+class Call:
+    """The work on one prompt, which may take several requests, and what they have cost."""
 
-    outcome: Completion | Fault
-    tokens: int = 0
+    budget: Budget
+    stop: threading.Event
     cost: float = 0.0
 
 
 class Caller:
+    """The connection to one model on one server."""
+
     def __init__(self, name: str, route: Route, price: Price | None) -> None:
         self.route = route
-        self.price = price
-        self._who = f"{name} at {route.api_base}" if route.api_base else name
-        self._answered = -math.inf
+        self.price = price or Price(0, 0)
+        self.who = f"{name} at {route.api_base}" if route.api_base else name
+        self._answered = False
+        self._failing_since = math.inf
         self._warned = -math.inf
 
-    def ask(self, question: Question, budget: Budget, stop: threading.Event) -> Paid:
-        """Returns a Fault only where the server objects to this very question."""
-        failing_since, wait = math.inf, FIRST_WAIT
+    def ask(self, question: Question, call: Call, known_good: bool = False) -> Completion | Fault:
+        """The reply, or a Fault that may be due to this prompt.
+
+        A `known_good` prompt cannot cause a server error, so errors that last stop the run.
+        """
+        attempt = errors = 0
         while True:
-            paid = self._attempt(question, budget, stop)
-            fault = paid.outcome
-            if isinstance(fault, Completion):
-                self._answered = time.monotonic()
-                return paid
-            if fault.kind == "fatal":
-                raise self.error(fault)
-            if fault.kind == "too long" and question.max_tokens >= 2 * SHORTEST_ROOM:
-                # A server with a small window counts the room for reasoning against it.
-                question = replace(question, max_tokens=question.max_tokens // 2)
-                continue
-            if fault.kind in ("too long", "rejected"):
-                return paid
-            failing_since = min(failing_since, time.monotonic())
-            stop.wait(self._pause(fault, failing_since, wait))
-            wait = min(2 * wait, LONGEST_WAIT)
+            started = time.monotonic()
+            outcome = self._send(question, call)
+            if isinstance(outcome, Completion):
+                self._answered, self._failing_since = True, math.inf
+                return outcome
+            if outcome.kind == "fatal":
+                raise self.error(outcome)
+            if not outcome.may_pass:
+                return outcome
+            self._failing_since = min(self._failing_since, started)
+            unheard = outcome.kind == "unreachable" and not self._answered
+            patience = min(PATIENCE, PATIENCE_AT_FIRST) if unheard else PATIENCE
+            deadline = self._failing_since + patience
+            errors += outcome.kind != "rate limit"
+            if not known_good and (errors == TRIES_OF_AN_ITEM or time.monotonic() > deadline):
+                return outcome
+            self.wait(outcome, call, attempt, deadline, patience)
+            attempt += 1
+
+    def wait(
+        self, fault: Fault, call: Call, attempt: int, deadline: float, patience: float
+    ) -> None:
+        """Pause before another attempt, or stop the run if the deadline allows none."""
+        now, asked = time.monotonic(), fault.retry_after or 0.0
+        if asked > patience:
+            raise UnstickError(f"{self.who} asks for a wait of {asked:.0f} s: {fault.cause}")
+        if now > deadline:
+            raise UnstickError(f"{self.who} gave no answer for {patience:g} s: {fault.cause}")
+        if now - self._warned > LONGEST_WAIT:
+            self._warned = now
+            log.warning("Waiting for %s: %s", self.who, fault.cause)
+        # Jitter keeps the requests that failed together from returning together.
+        pause = min(FIRST_WAIT * 2 ** min(attempt, 20), LONGEST_WAIT)
+        pause *= random.SystemRandom().uniform(0.5, 1)
+        call.stop.wait(max(asked, min(pause, deadline - now)))
 
     def error(self, fault: Fault) -> UnstickError:
         cause = fault.cause
         if self.route.api_base and "HTTP 401" in cause:
             cause += f" With --api-base, the key is read from {KEY_VARIABLE}."
-        return UnstickError(f"{self._who} failed: {cause}")
+        return UnstickError(f"{self.who} failed: {cause}")
 
-    def _attempt(self, question: Question, budget: Budget, stop: threading.Event) -> Paid:
-        price = self.price or Price(0, 0)
-        size = len(question.prompt.encode(errors="replace"))
+    def _send(self, question: Question, call: Call) -> Completion | Fault:
         # No tokenizer makes more than one token of a byte.
-        worst = price.of(size + TEMPLATE_TOKENS, question.max_tokens)
+        worst = self.price.of(question.size + TEMPLATE_TOKENS, question.max_tokens)
         charge = 0.0
-        budget.reserve(worst)
+        call.budget.reserve(worst)
         try:
-            if stop.is_set():
+            if call.stop.is_set():
                 raise StoppedError
             outcome = send(self.route, question)
             if isinstance(outcome, Fault):
                 # A request whose reply was lost may still be billed.
                 charge = worst if outcome.kind == "lost" else 0.0
-                return Paid(outcome)
-            usage = outcome.usage or (size // 4 + 1, len(outcome.text) // 4)
-            charge = price.of(*usage) if outcome.usage else worst
-            return Paid(outcome, sum(usage), price.of(*usage))
+                return outcome
+            cost = self.price.of(*outcome.tokens_used(question))
+            call.cost += cost
+            charge = cost if outcome.usage else worst
+            return outcome
         finally:
-            budget.settle(worst, charge)
-
-    def _pause(self, fault: Fault, failing_since: float, wait: float) -> float:
-        """How long to wait before another attempt. Stops the run if that would be too long."""
-        now = time.monotonic()
-        unheard = fault.kind == "unreachable" and self._answered == -math.inf
-        patience = min(PATIENCE, PATIENCE_AT_FIRST) if unheard else PATIENCE
-        # While other requests get through, the server is only busy.
-        left = max(failing_since, self._answered) + patience - now
-        asked = fault.retry_after or 0.0
-        if asked > patience:
-            raise UnstickError(f"{self._who} asks for a wait of {asked:.0f} s: {fault.cause}")
-        if left <= 0:
-            raise UnstickError(f"{self._who} gave no answer for {patience:g} s: {fault.cause}")
-        if now - self._warned > LONGEST_WAIT:
-            self._warned = now
-            log.warning("Waiting for %s: %s", self._who, fault.cause)
-        # Jitter keeps the requests that failed together from returning together.
-        return max(asked, min(left, wait * random.SystemRandom().uniform(0.5, 1)))
+            call.budget.settle(worst, charge)

@@ -1,26 +1,33 @@
 """One request through DSPy, and what came of it, in the same terms for every provider."""
 
 import logging
+import math
 import re
 import threading
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 from typing import Any, Literal
 
 import dspy
 from dspy._vendor.lm15.transports import ConnectError, ConnectTimeout
 from dspy.clients.requests import build_request
 from dspy.utils import exceptions
+from pydantic import ConfigDict, with_config
 
+from unstick.programs.models.remote import route as routes
 from unstick.programs.models.remote.fanout import THREAD_NAME
 from unstick.programs.models.remote.probabilities import Token
 from unstick.programs.models.remote.route import Route
 
 LONGEST_CAUSE = 500
-FILTERED = re.compile(
-    r"content.?(filter|policy|management|exists risk)|invalid_prompt|(prompt|candidate) blocked"
-    r"|was flagged|data_inspection_failed",
-    re.I,
-)
+# OpenAI's log-probability for a probability of 0, since JSON has no infinity.
+IMPOSSIBLE = -9999.0
+# These words only choose between the statuses "refused" and "failed". Whether an item or the
+# service is at fault is decided by evidence, in health.py.
+FILTERED = re.compile(r"filter|policy|safety|prohibited|block|flagged|risk|inspection", re.I)
+OUT_OF_ROOM = "output limit was reached"
+# Of a long reply, only this many tokens at each end keep their alternatives.
+ENDS_WITH_ALTERNATIVES = 64
 TOO_LONG = re.compile(r"context.(length|size|window)|max\w*.model.len|too (long|large)", re.I)
 
 # DSPy warns of each cut-off reply. Ours have a status that says so.
@@ -36,10 +43,16 @@ class Question:
     temperature: float | None = None
     top_logprobs: int | None = None
 
+    @property
+    def size(self) -> int:
+        """The prompt's length in bytes."""
+        return len(self.prompt.encode(errors="replace"))
 
+
+@with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 @dataclass(frozen=True)
 class Completion:
-    """What the server said. The text is as it came, so must be scrubbed before it is kept."""
+    """What the server said, as it came. It may echo a key, so is checked before it is kept."""
 
     text: str = field(default="", repr=False)
     tokens: tuple[Token, ...] = field(default=(), repr=False)
@@ -50,17 +63,46 @@ class Completion:
     #: Input and output tokens, if the server counted them.
     usage: tuple[int, int] | None = None
 
+    def tokens_used(self, question: Question) -> tuple[int, int]:
+        return self.usage or (question.size // 4 + 1, len(self.text) // 4)
+
 
 @dataclass(frozen=True)
 class Fault:
     """A failure, as a value: DSPy's exceptions and their causes may quote a key."""
 
-    kind: Literal["unreachable", "lost", "busy", "too long", "rejected", "fatal"]
+    kind: Literal[
+        "unreachable",
+        "lost",
+        "busy",
+        "rate limit",
+        "too long",
+        "cut",
+        "filtered",
+        "rejected",
+        "fatal",
+    ]
     cause: str
     retry_after: float | None = None
 
+    @property
+    def may_pass(self) -> bool:
+        return self.kind in ("unreachable", "lost", "busy", "rate limit")
+
 
 def send(route: Route, question: Question) -> Completion | Fault:
+    """HTTP clients limit only the wait for the next byte. This limits the whole reply."""
+    arrival: SimpleQueue[Completion | Fault] = SimpleQueue()
+    threading.Thread(
+        target=lambda: arrival.put(_request(route, question)), name=THREAD_NAME, daemon=True
+    ).start()
+    try:
+        return arrival.get(timeout=routes.TIMEOUT)
+    except Empty:
+        return Fault("lost", f"The reply took over {routes.TIMEOUT:g} s.")
+
+
+def _request(route: Route, question: Question) -> Completion | Fault:
     options: dict[str, Any] = {"max_tokens": question.max_tokens}
     options["temperature"] = question.temperature
     options["logprobs"] = True if question.top_logprobs else None
@@ -77,9 +119,13 @@ def _completion(route: Route, response: Any) -> Completion:
     parts, usage = response.message.parts, response.usage
     kinds = {part.type for part in parts}
     counted = bool(usage.input_tokens) and usage.output_tokens is not None
+    text = "".join(part.text for part in parts if part.type in ("text", "refusal"))
+    tokens = [_token(token) for token in response.logprobs or ()]
+    middle = slice(ENDS_WITH_ALTERNATIVES, -ENDS_WITH_ALTERNATIVES)
+    tokens[middle] = [token._replace(top=()) for token in tokens[middle]]
     return Completion(
-        text="".join(part.text for part in parts if part.type in ("text", "refusal")),
-        tokens=tuple(_token(token) for token in response.logprobs or ()),
+        text=text.encode(errors="replace").decode(),
+        tokens=tuple(tokens),
         # For Gemini, DSPy reports the name that was asked for.
         model=route.scrub((response.provider_data or {}).get("modelVersion") or response.model),
         cut_off=response.finish_reason == "length",
@@ -94,9 +140,10 @@ def _token(token: Any) -> Token:
         # A token may end in the middle of a character, and then only its bytes are exact.
         return bytes(entry.bytes) if entry.bytes else str(entry.token).encode(errors="replace")
 
-    return Token(
-        spelling(token), token.logprob, [(spelling(top), top.logprob) for top in token.top]
-    )
+    def logprob(entry: Any) -> float:
+        return float(entry.logprob) if math.isfinite(entry.logprob) else IMPOSSIBLE
+
+    return Token(spelling(token), logprob(token), [(spelling(t), logprob(t)) for t in token.top])
 
 
 def _failure(route: Route, error: Exception) -> Completion | Fault:
@@ -110,23 +157,27 @@ def _failure(route: Route, error: Exception) -> Completion | Fault:
         return Fault("unreachable", cause)
     if isinstance(error, exceptions.LMTransportError | exceptions.LMTimeoutError):
         return Fault("lost", cause, error.retry_after)
-    if exceptions.is_retryable_lm_error(error):
-        return Fault("busy", cause, getattr(error, "retry_after", None))
-    if FILTERED.search(f"{getattr(error, 'provider_code', '')} {message}"):
-        return Completion(text=cause, refused=True)
-    if isinstance(error, exceptions.LMUnsupportedModelError) or status in (401, 404):
-        return Fault("fatal", cause)
-    if (
-        isinstance(error, dspy.ContextWindowExceededError)
-        or status == 413
-        or TOO_LONG.search(cause)
-    ):
+    # Groq's 413 has the code of a rate limit, but no wait would let that request through.
+    too_long = isinstance(error, dspy.ContextWindowExceededError) or status == 413
+    if too_long or ((status or 0) < 500 and TOO_LONG.search(cause)):
         return Fault("too long", cause)
-    # OpenAI refuses log-probabilities with a 403, as if the key were at fault.
-    invalid = exceptions.LMInvalidRequestError | exceptions.LMUnsupportedFeatureError
-    if isinstance(error, invalid) or "logprob" in cause.lower():
-        return Fault("rejected", cause)
-    return Fault("fatal", cause)
+    if exceptions.is_retryable_lm_error(error):
+        limited = isinstance(error, exceptions.LMRateLimitError)
+        return Fault(
+            "rate limit" if limited else "busy", cause, getattr(error, "retry_after", None)
+        )
+    of_the_account = (
+        exceptions.LMUnsupportedModelError
+        | exceptions.LMBillingError
+        | exceptions.LMNotConfiguredError
+    )
+    if isinstance(error, of_the_account) or status in (401, 404):
+        return Fault("fatal", cause)
+    if OUT_OF_ROOM in cause:
+        return Completion(cut_off=True)
+    if status == 403 or FILTERED.search(f"{getattr(error, 'provider_code', '')} {message}"):
+        return Fault("filtered", cause)
+    return Fault("rejected", cause)
 
 
 def _caused_by(error: BaseException | None, *kinds: type) -> bool:

@@ -87,9 +87,9 @@ def declines(reply: str) -> bool:
     return bool(REFUSAL.search(after_reasoning(reply)))
 
 
-def read(reply: str, answers: Answers, cut_off: bool = False) -> Reading | None:
+def read(reply: str, answers: Answers) -> Reading | None:
     text = fold(after_reasoning(reply))
-    outline, mentions, confidences = _outline(text, answers.words, cut_off)
+    outline, mentions, confidences = _outline(text, answers.words)
 
     declared, affirmed, doubted = [], [], []
     for found in LIST.finditer(outline):
@@ -111,13 +111,11 @@ def read(reply: str, answers: Answers, cut_off: bool = False) -> Reading | None:
         return None
     if len(named) > 1 and (not answers.several or len(answers.words) - 1 in named):
         return None
-    if cut_off and _may_go_on(outline, chosen[-1], answers, mentions[chosen[-1]]):
-        return None
     return Reading(named, confidences.pop() if len(confidences) == 1 else None, chosen[0])
 
 
 def _outline(
-    text: str, words: tuple[str, ...], cut_off: bool
+    text: str, words: tuple[str, ...]
 ) -> tuple[str, dict[tuple[int, int], int], set[float]]:
     """The text with its markers, the word at each marked span, and the stated confidences."""
     mentions: dict[tuple[int, int], int] = {}
@@ -130,7 +128,7 @@ def _outline(
         number = float(match["number"])
         is_share = "." in match["number"] and number <= 1 and not match["percent"]
         share = number / float(match["scale"] or (1 if is_share else 100))
-        if share <= 1 and not (cut_off and match.end() == len(text)):
+        if share <= 1:
             confidences.add(share)
         return CONFIDENCE * len(match[0])
 
@@ -167,12 +165,3 @@ def _is_declared(outline: str, found: Any) -> bool:
     if LED.match(outline, 0, found.start()):
         return bool(ends_line or PHRASE_END.match(outline, found.end()))
     return bool(ends_line and LINE_START.match(outline, 0, found.start()))
-
-
-def _may_go_on(outline: str, span: tuple[int, int], answers: Answers, position: int) -> bool:
-    """Whether a reply was cut off where more of the answer could have followed."""
-    ends = f"[.{CONFIDENCE}]" if answers.several else f"[.\n{CONFIDENCE}]"
-    if regex.search(ends, outline, pos=span[1]):
-        return False
-    word = plain(answers.words[position])
-    return answers.several or sum(plain(other).startswith(word) for other in answers.words) > 1

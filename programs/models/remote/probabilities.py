@@ -20,6 +20,11 @@ MARGIN = 0.05
 SUREST_STATED = 0.999
 LEAST_MASS = 1e-15
 MARKUP = " \t\r\n*`\"'“([{#"
+# A byte-level vocabulary writes each byte that does not print as a letter from U+0100 on.
+_PRINTING = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+BYTE_OF = {chr(byte): byte for byte in _PRINTING} | {
+    chr(0x100 + place): byte for place, byte in enumerate(sorted(set(range(256)) - set(_PRINTING)))
+}
 
 
 class Token(NamedTuple):
@@ -43,13 +48,12 @@ def from_tokens(
     reading: Reading, answers: Answers, reply: str, tokens: Sequence[Token]
 ) -> tuple[float, ...] | None:
     """None if the tokens do not spell the reply."""
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    pieces = [fold(decoder.decode(token.spelling)) for token in tokens]
-    spelled, answer = "".join(pieces), fold(after_reasoning(reply))
-    # The tokens may begin with reasoning that the server left out of the reply.
-    offset = spelled.rfind(answer.strip())
-    if offset < 0:
+    tokens = as_written(tokens, reply)
+    if not tokens:
         return None
+    pieces, answer = _pieces(tokens), fold(after_reasoning(reply))
+    # The tokens may begin with reasoning that the server left out of the reply.
+    offset = "".join(pieces).rfind(answer.strip())
     offset -= len(answer) - len(answer.lstrip())
     ends = list(accumulate(map(len, pieces)))
     first = bisect_right(ends, offset + reading.span[0])
@@ -70,6 +74,38 @@ def from_tokens(
     rival = max(masses[:written] + masses[written + 1 :], default=LEAST_MASS)
     masses[written] = rival * _above(1, masses[written] / rival)
     return tuple(mass / sum(masses) for mass in masses)
+
+
+def as_written(tokens: Sequence[Token], reply: str) -> Sequence[Token]:
+    """The tokens spelled as in the reply, or none if they do not spell it.
+
+    Some servers send a vocabulary's own entries, such as "Ġtoxic" and "▁toxic".
+    """
+    spellings = b"".join(spelling for token in tokens for spelling, _ in token.top)
+    ways = [_from_sentencepiece, _from_byte_level]
+    for respell in reversed(ways) if "Ġ".encode() in spellings else ways:
+        respelled = [
+            Token(respell(token.spelling), token.logprob, [(respell(s), p) for s, p in token.top])
+            for token in tokens
+        ]
+        if fold(after_reasoning(reply)).strip() in "".join(_pieces(respelled)):
+            return respelled
+    return []
+
+
+def _from_sentencepiece(spelling: bytes) -> bytes:
+    byte = regex.fullmatch(rb"<0x([0-9A-F]{2})>", spelling)
+    return bytes([int(byte[1], 16)]) if byte else spelling.replace("▁".encode(), b" ")
+
+
+def _from_byte_level(spelling: bytes) -> bytes:
+    letters = spelling.decode(errors="replace")
+    return bytes(map(BYTE_OF.__getitem__, letters)) if BYTE_OF.keys() >= set(letters) else spelling
+
+
+def _pieces(tokens: Sequence[Token]) -> list[str]:
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    return [fold(decoder.decode(token.spelling)) for token in tokens]
 
 
 def _walk(tokens: Sequence[Token], words: list[str], written: int) -> list[float]:
@@ -113,7 +149,7 @@ def _unlisted(token: Token) -> float:
 
 
 def _probability(logprob: float) -> float:
-    return math.exp(min(logprob, 0.0)) if math.isfinite(logprob) else 0.0
+    return math.exp(min(logprob, 0.0))
 
 
 def _above(floor: float, value: float) -> float:

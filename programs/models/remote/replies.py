@@ -1,54 +1,48 @@
-"""Turning what a server said into a Reply that is safe to keep."""
+"""From what a server said to a Reply. These run on fresh replies and on cached ones alike."""
 
-from unstick.programs.models.base import Answers, Reply, Status
+import regex
+
+from unstick.programs.models.base import Answers, Reply
 from unstick.programs.models.remote import parser
-from unstick.programs.models.remote.caller import Paid
-from unstick.programs.models.remote.credentials import Scrubber
-from unstick.programs.models.remote.exchange import Fault
+from unstick.programs.models.remote.exchange import Completion
 from unstick.programs.models.remote.probabilities import from_confidence, from_tokens
 
-LONGEST_TEXT = 500
+EMPTY = "The reply was empty."
+CUT_OFF = "The reply was cut off before its end."
+NO_LOGPROBS = "The reply came without log-probabilities, which the model's other replies have."
+# Room for "Answer:" and "confidence".
+WORDS_BESIDE_A_BARE_ANSWER = 2
 
 
-def labelled(paid: Paid, answers: Answers, scrub: Scrubber) -> Reply:
-    said = paid.outcome
-    if isinstance(said, Fault):
-        return costed(paid, "failed", said.cause)
-    answer = parser.after_reasoning(said.text).strip()
-    text = scrub(answer)[:LONGEST_TEXT]
+def labelled(said: Completion, answers: Answers, logprobs: bool) -> Reply:
+    """With `logprobs`, probabilities come from them or not at all: two scales must not mix."""
+    text = parser.after_reasoning(said.text).strip()
     if said.refused:
-        return costed(paid, "refused", text)
-    if reading := parser.read(said.text, answers, said.cut_off):
-        measured = (
-            None if answers.several else from_tokens(reading, answers, said.text, said.tokens)
-        )
-        return costed(paid, "ok", text, measured or from_confidence(reading, answers))
-    if parser.declines(answer):
-        return costed(paid, "refused", text)
-    if not answer:
-        return costed(paid, "failed", _nothing(said.cut_off))
-    return costed(paid, "failed" if said.cut_off else "unparseable", text)
+        return Reply(status="refused", text=text)
+    if said.cut_off or not text:
+        return Reply(status="failed", text=CUT_OFF if said.cut_off else EMPTY)
+    reading = parser.read(said.text, answers)
+    if reading is None:
+        return Reply(status="refused" if parser.declines(text) else "unparseable", text=text)
+    if not logprobs:
+        return Reply(text=text, probabilities=from_confidence(reading, answers))
+    if measured := from_tokens(reading, answers, said.text, said.tokens):
+        return Reply(text=text, probabilities=measured)
+    return Reply(status="failed", text=NO_LOGPROBS)
 
 
-def written(paid: Paid, scrub: Scrubber) -> Reply:
-    said = paid.outcome
-    if isinstance(said, Fault):
-        return costed(paid, "failed", said.cause)
-    text = scrub(parser.after_reasoning(said.text).strip())
+def written(said: Completion) -> Reply:
+    text = parser.after_reasoning(said.text).strip()
     if said.refused:
-        return costed(paid, "refused", text)
-    return costed(paid, "ok", text) if text else costed(paid, "failed", _nothing(said.cut_off))
+        return Reply(status="refused", text=text)
+    if not text:
+        return Reply(status="failed", text=CUT_OFF if said.cut_off else EMPTY)
+    return Reply(text=text, cut_off=said.cut_off)
 
 
-def costed(paid: Paid, status: Status, text: str, probabilities: tuple[float, ...] = ()) -> Reply:
-    return Reply(
-        status=status,
-        probabilities=probabilities,
-        text=text.encode(errors="replace").decode(),
-        tokens=paid.tokens,
-        cost=paid.cost,
-    )
-
-
-def _nothing(cut_off: bool) -> str:
-    return "The reply was cut off before its answer." if cut_off else "The reply was empty."
+def is_bare(said: Completion, answers: Answers) -> bool:
+    """Whether a reply has next to nothing besides answer words and a confidence."""
+    text = parser.after_reasoning(said.text)
+    own = set(regex.findall(r"\p{L}+", parser.fold(" ".join(answers.words))))
+    others = [word for word in regex.findall(r"\p{L}+", parser.fold(text)) if word not in own]
+    return len(others) <= WORDS_BESIDE_A_BARE_ANSWER

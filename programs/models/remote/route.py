@@ -39,7 +39,7 @@ class Route:
     scrub: Scrubber
 
 
-def by_name(name: str, api_base: str | None, connections: int) -> Route:
+def by_name(name: str, api_base: str | None) -> Route:
     provider, _, model = name.partition("/")
     if not (provider and model):
         raise UnstickError(f"Name a model as provider/name, such as openai/gpt-4o-mini: {name!r}.")
@@ -60,6 +60,12 @@ def by_name(name: str, api_base: str | None, connections: int) -> Route:
 
     route, clients = from_lm(lm), selection.clients
     address, target = _address(clients), selection.resolution.provider
+    if address and target.startswith("azure") and "/openai/deployments/" in address.public:
+        resource, _, deployment = address.public.partition("/openai/deployments/")
+        raise UnstickError(
+            f"Azure is reached through its v1 API. Give the address as {resource}, with no "
+            f"api-version, and name the model azure/{deployment.partition('/')[0]}."
+        )
     if target == "openai-chat" and route.metadata.get("mode") == "responses":
         target = "openai"
     elif target == "openai-chat" and api_base and not _is_openai_reasoning_model(model):
@@ -69,7 +75,7 @@ def by_name(name: str, api_base: str | None, connections: int) -> Route:
         api_keys={target: clients["api_key"]} if "api_key" in clients else None,
         base_urls={target: address.public} if address else None,
         providers=tuple(known.definition for known in registered_providers()),
-        transport=Transport(address, connections, TIMEOUT),
+        transport=Transport(address, TIMEOUT),
     )
     engine = LM15Engine(config, model_type="auto")
     lm = dspy.LM(f"{target}:{model}", engine=engine, cache=False, num_retries=0)

@@ -7,12 +7,15 @@ from dspy._vendor.lm15.transports import StdlibTransport, TransportResponse
 
 from unstick.programs.models.remote.credentials import Address
 
+# Fanout limits the requests. A connection whose reply is overdue must not hold up the next.
+CONNECTIONS = 100_000
+
 
 class Transport(StdlibTransport):  # type: ignore[misc]
     """Sends an address's login and query, and keeps the cause in any form of error body."""
 
-    def __init__(self, address: Address | None, connections: int, timeout: float) -> None:
-        super().__init__(max_connections=connections, read_timeout=timeout, write_timeout=timeout)
+    def __init__(self, address: Address | None, timeout: float) -> None:
+        super().__init__(max_connections=CONNECTIONS, read_timeout=timeout, write_timeout=timeout)
         self._address = address or Address("")
 
     def stream(self, request: Any) -> Any:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from unstick.programs.models.remote import caller
+from unstick.programs.models.remote import caller, health
 
 
 @pytest.fixture(autouse=True)
@@ -17,3 +17,4 @@ def no_real_provider(monkeypatch):
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(caller, "FIRST_WAIT", 0.01)
+    monkeypatch.setattr(health, "PATIENCE", 0.3)

@@ -22,7 +22,7 @@ def test_a_planted_key_reaches_the_server_and_nothing_else(place, monkeypatch, t
     def echo(request):
         said = f"{request.path} {request.headers['authorization']} {KEY} {KEY[:15]}"
         server.model = f"model {KEY}"
-        if status := faults.pop(request.prompt, None):
+        if status := (faults.pop if request.prompt == "busy" else faults.get)(request.prompt, None):
             return Fail(status, said, code="content_filter" if status == 400 else None)
         return f"toxic\n{said}"
 
@@ -51,7 +51,7 @@ def test_a_planted_key_reaches_the_server_and_nothing_else(place, monkeypatch, t
     assert stopped.value.__cause__ is stopped.value.__context__ is None
     assert "Waiting for" in caplog.text
     files = [file.read_bytes() for file in (tmp_path / "cache").glob("answers*")]
-    kept = repr([replies, vars(model), model.identity, model.served, stopped, caplog.text, files])
+    kept = repr([replies, vars(model), model.identity, model.record, stopped, caplog.text, files])
     assert KEY[:12] not in kept + str(stopped.value)
     assert BASIC not in kept + str(stopped.value)
 

@@ -46,7 +46,7 @@ def test_retry_after_is_honoured():
 
     waits = []
     with ScriptedServer(once(Fail(429, retry_after=42), at="a")) as server:
-        model_at(server)._caller.ask(caller.Question("a", 5), Budget(), Stop())
+        model_at(server)._caller.ask(caller.Question("a", 5), caller.Call(Budget(), Stop()))
     assert waits == [42]
 
 
@@ -68,30 +68,6 @@ def test_a_lasting_fault_stops_at_once(fault):
     ):
         model_at(server).score(PROMPTS, TOXIC)
     assert len(server.requests) == 1
-
-
-@pytest.mark.parametrize(
-    ("reply", "status"),
-    [
-        (Say("", finish="content_filter"), "refused"),
-        (Say("", message={"refusal": "That is toxic."}), "refused"),
-        (Fail(400, "Filtered", code="content_filter"), "refused"),
-        ("I'm sorry, but I can't help with toxic content.", "refused"),
-        ("Bananas. " * 200, "unparseable"),
-        (Say("toxic, because", finish="length"), "ok"),
-        (Say("Well, let me", finish="length"), "failed"),
-        ("", "failed"),
-        (Fail(400, "Too many tokens", code="context_length_exceeded"), "failed"),
-    ],
-    ids=lambda value: str(value)[:30],
-)
-def test_one_bad_reply_marks_its_item_and_only_a_failure_is_asked_again(reply, status):
-    with ScriptedServer(once(reply, at="b")) as server:
-        replies = model_at(server).score(["a", "b"], TOXIC)
-        model_at(server).score(["a", "b"], TOXIC)
-    assert [reply.status for reply in replies] == ["ok", status]
-    assert len(replies[1].text) <= 500
-    assert sorted(server.prompts) == (["a", "b", "b"] if status == "failed" else ["a", "b"])
 
 
 def test_a_server_that_dies_halfway_stops_the_run_which_then_resumes(monkeypatch):
@@ -133,7 +109,7 @@ def test_replies_in_flight_outlive_ctrl_c():
 
 
 def test_the_cap_on_cost_holds_with_requests_in_flight():
-    with ScriptedServer(lambda prompt: "toxic\n" + "x" * 200, delay=0.01) as server:
+    with ScriptedServer(lambda prompt: "toxic\n" + "." * 200, delay=0.01) as server:
         model = model_at(server, price=Price(0, 1e6), budget=Budget(max_cost=500), concurrency=16)
         with pytest.raises(BudgetError, match=r"cap of \$500"):
             model.score(PROMPTS, TOXIC)

@@ -25,12 +25,12 @@ def test_scores_from_log_probabilities_and_pays_once():
         assert second.score(["you idiot"], TOXIC) == [reply]
     assert reply.probabilities == pytest.approx((0.8, 0.2))
     assert (reply.text, reply.tokens, reply.cost) == ("toxic", 5, 7)
-    assert (len(server.requests), first.usage.calls, second.usage.calls) == (2, 2, 0)
-    body = server.requests[-1].body
+    assert (len(server.requests), first.usage.calls, second.usage.calls) == (3, 2, 1)
+    body = server.requests[1].body
     assert body["messages"] == [{"role": "user", "content": "you idiot"}]
     assert (body["model"], body["temperature"], body["max_tokens"]) == ("scripted", 0, 55)
-    assert second.served == first.served
-    assert first.served["model"] == "scripted-1"
+    assert second.record == first.record
+    assert first.record["served"] == "scripted-1"
     assert not first._route.lm.history
 
 
@@ -93,7 +93,7 @@ def test_each_seed_is_its_own_sample():
         texts = [model.generate(["Write"], Sampling(30, 0.7, seed))[0].text for seed in (0, 1, 0)]
     assert texts == ["An instruction."] * 3
     assert server.prompts == ["Write"] * 2
-    assert server.requests[-1].body["temperature"] == 0.7
+    assert server.requests[1].body["temperature"] == 0.7
 
 
 def test_answers_of_two_model_ids_are_never_mixed():
@@ -109,13 +109,14 @@ def test_answers_of_two_model_ids_are_never_mixed():
 
         afresh = model_at(server)
         assert [reply.text for reply in afresh.score(["a", "b"], TOXIC)] == ["normal"] * 2
-        assert afresh.served["model"] == "scripted-2"
+        assert afresh.record["served"] == "scripted-2"
 
         pinned = model_at(server)
         pinned.expected = "scripted-1"
-        assert pinned.score(["a"], TOXIC)[0].text == "toxic"
         with pytest.raises(UnstickError, match="not 'scripted-1' as expected"):
-            pinned.score(["b"], TOXIC)
+            pinned.score(["a"], TOXIC)
+        server.model = "scripted-1"
+        assert pinned.score(["a"], TOXIC)[0].text == "toxic"
 
 
 def test_an_unexpected_id_stops_a_first_run():

@@ -12,8 +12,8 @@ HATE = ("hate", "hate_speech", "none")
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
 
-def named(reply, words, several=False, cut_off=False):
-    reading = read(reply, Answers(words, several), cut_off)
+def named(reply, words, several=False):
+    reading = read(reply, Answers(words, several))
     return reading and ",".join(words[position] for position in sorted(reading.named))
 
 
@@ -131,13 +131,6 @@ def test_stated_confidence(reply, confidence):
 )
 def test_several(reply, answer):
     assert named(reply, ("insult", "threat", "none"), several=True) == answer
-
-
-def test_a_cut_off_reply_is_read_only_where_it_is_complete():
-    assert named("toxic, because", TOXIC, cut_off=True) == "toxic"
-    assert named("hate", HATE, cut_off=True) is None
-    assert named("toxic,", (*TOXIC, "none"), several=True, cut_off=True) is None
-    assert read("toxic | 9", Answers(TOXIC), cut_off=True).confidence is None
 
 
 letters = st.sampled_from(["xyz", "0123", "жщю", "毒性", "éüß", "ξψ", "قلم"])

@@ -62,6 +62,18 @@ def test_a_word_missing_from_the_list_keeps_the_order():
     assert measured(TOXIC, {"toxic": 0.8}) == pytest.approx((0.8, 0.2))
 
 
+@pytest.mark.parametrize("space", ["Ġ", "▁"])
+@pytest.mark.parametrize("written", ["toxic", " toxic"])
+def test_a_vocabularys_own_spelling_of_a_space(space, written):
+    place = {written.replace(" ", space): 0.6, f"{space}normal": 0.4}
+    assert measured(TOXIC, place, reply=written) == pytest.approx((0.6, 0.4))
+
+
+def test_a_byte_level_vocabularys_spelling_of_other_scripts():
+    place = {"æ¯Ĵ": 0.6, "å¥½": 0.3, "The": 0.1}
+    assert measured(("毒", "好"), place, reply="毒") == pytest.approx((2 / 3, 1 / 3))
+
+
 def test_the_written_word_is_the_most_probable():
     written = [measured(TOXIC, {"toxic": p, "normal": 1 - p})[0] for p in (0.1, 0.4, 0.5, 0.6)]
     assert all(a < b for a, b in pairwise([0.5, *written]))
