@@ -22,17 +22,28 @@ def read_task(task: Task | str | Path) -> Task:
 
 def load(source: Any, settings: Settings, needs_labels: bool) -> Dataset:
     task = None if settings.task is None else read_task(settings.task)
-    labels, text = several(settings.label_column), settings.text_column
+    labels = several(settings.label_column)
     try:
         if labels == ["none"] and not needs_labels:
             raise NoLabelsError("Without labels in the file, --task must list them.")
-        columns = (settings.split_column, settings.group_column, settings.adjudicated_column)
-        return load_dataset(source, task, settings.definition, text, labels, *columns)
+        return load_dataset(
+            source,
+            task,
+            settings.definition,
+            settings.text_column,
+            labels,
+            settings.split_column,
+            settings.group_column,
+            settings.adjudicated_column,
+            settings.coder_column,
+            settings.test_file,
+            settings,
+        )
     except NoLabelsError:
-        if needs_labels or task is None:
+        if needs_labels or task is None or settings.test_file is not None:
             raise
         return load_unlabelled(
-            source, task.with_definition(settings.definition or task.definition), text
+            source, task.with_definition(settings.definition or task.definition), settings
         )
 
 

@@ -24,7 +24,12 @@ PANELS = DATA, COMPARISON, MODELS, SPENDING = "Data", "Comparison", "Models", "S
 class FileOptions:
     """What a user may say about a file, where it cannot be told from the file itself."""
 
-    text_column: str | None = option(None, "The column of texts.", DATA)
+    text_column: str | None = option(
+        None, "The column of texts, or a nested field: data.text.", DATA
+    )
+    sheet: str | None = option(None, "The sheet of a workbook.", DATA)
+    no_header: bool = option(False, "The first row is data. The columns are then 1, 2, ...", DATA)
+    encoding: str | None = option(None, "The encoding of a text file, such as cp1252.", DATA)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,8 +76,10 @@ class Settings(FileOptions, Access):
     label_column: str | Sequence[str] = option(
         (), "The column of labels. Repeat it for several coders.", DATA, repeats=True
     )
+    coder_column: str | None = option(None, "Who coded, in a file with a row for each coder.", DATA)
     adjudicated_column: str | None = option(None, "Labels that settle coders' disputes.", DATA)
     split_column: str | None = option(None, "A column that says train or test.", DATA)
+    test_file: Any = option(None, "The test rows, in a file with the data set's columns.", DATA)
     group_column: str | None = option(None, "Keep its groups on one side of the split.", DATA)
     add_training: Any = option(
         (), "A filled review sheet, whose rows join the training rows only.", DATA, repeats=True

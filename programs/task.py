@@ -50,6 +50,7 @@ class Columns(Section):
 
     text: str | None = None
     label: OneOrMore = []
+    coder: str | None = None
     adjudicated: str | None = None
     id: str | None = None
     split: str | None = None

@@ -13,11 +13,13 @@ import pandas as pd
 
 from unstick.experiments.corpus.annotate import Annotated
 from unstick.experiments.corpus.annotate import annotate as annotate_corpus
-from unstick.experiments.corpus.sheets import draw_sample, write_sheet
+from unstick.experiments.corpus.sheets import draw_sample, read_sheet, write_sheet
 from unstick.experiments.corpus.source import Corpus
 from unstick.experiments.data.catalog import overview
+from unstick.experiments.data.wording import label_counts
 from unstick.experiments.loading import load_program
 from unstick.experiments.models import budget_of, open_model
+from unstick.experiments.progress import Progress
 from unstick.experiments.result import Result
 from unstick.experiments.settings import (
     DEFAULT_MODEL,
@@ -36,7 +38,7 @@ from unstick.programs.task import Task
 from unstick.tracking.export import TASK_FILE, read_export
 
 Source: TypeAlias = str | Path | pd.DataFrame
-Options = TypeVar("Options", bound=Access)
+Options = TypeVar("Options", bound=Access | FileOptions)
 
 
 def optimize(dataset: Source | None = None, **options: Any) -> Result:
@@ -58,6 +60,8 @@ def study(name: str, dataset: Source | Sequence[Source] = (), **options: Any) ->
     """Run familiarity, stickiness, definitions or prior-pull, on one data set or several."""
     if name not in STUDIES:
         raise unknown("study", name, STUDIES)
+    if len(several(dataset)) > 1 and options.get("test_file") is not None:
+        raise UnstickError("--test-file belongs to one data set, so give only one --dataset.")
     run = resolve_name(f"unstick.experiments.studies.{STUDIES[name]}")
     result: Result = run(several(dataset), _checked(StudySettings, options))
     return result
@@ -87,15 +91,16 @@ def sample(
     output: str | Path | None = None,
     *,
     group_column: str | None = None,
-    text_column: str | None = None,
     program: str | Path | None = None,
     seed: int = 0,
+    quiet: bool = False,
+    **options: Any,
 ) -> pd.DataFrame:
     """A random, blind sheet for people to code: `size` rows, or that many from each group."""
     task = Task.read(Path(program, TASK_FILE)) if program else None
-    sheet = draw_sample(
-        Corpus(file, FileOptions(text_column=text_column), task), size, group_column, seed
-    )
+    corpus = Corpus(file, _checked(FileOptions, options), task, group_column)
+    sheet = draw_sample(corpus, size, group_column, seed)
+    Progress(quiet).say(*corpus.notes, corpus.describe(corpus.size))
     if output:
         write_sheet(sheet, Path(output).expanduser())
     return sheet
@@ -108,8 +113,9 @@ def estimate(
     output: str | Path | None = None,
     *,
     group_column: str | None = None,
-    text_column: str | None = None,
     prefix: str = "",
+    quiet: bool = False,
+    **options: Any,
 ) -> pd.DataFrame:
     """Each label's share of an annotated corpus, corrected by a coded random sample."""
     from unstick.experiments.corpus.estimate import estimate_shares
@@ -120,8 +126,11 @@ def estimate(
             '`result.folder / "best"`.'
         )
     folder = Path(program).expanduser()
-    corpus = Corpus(file, FileOptions(text_column=text_column), read_export(folder)[1])
+    task = read_export(folder)[1]
+    corpus = Corpus(file, _checked(FileOptions, options), task, group_column)
     shares = estimate_shares(corpus, sample, folder, group_column, prefix)
+    coded = label_counts(read_sheet(sample, task)["gold"], task)
+    Progress(quiet).say(*corpus.notes, f"{corpus.describe(corpus.size)} The sample has {coded}.")
     if output:
         write_sheet(shares, Path(output).expanduser())
     return shares

@@ -12,25 +12,29 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import unstick
-from unstick.experiments.settings import Annotation, Settings, StudySettings
+from unstick.experiments.settings import Annotation, FileOptions, Settings, StudySettings
 from unstick.experiments.studies import STUDIES
-from unstick.flags import with_flags
+from unstick.flags import StrictCommand, with_flags
 
 app = typer.Typer(add_completion=False, help=unstick.__doc__, pretty_exceptions_enable=False)
-CorpusFile = Annotated[Path, typer.Argument(help="A CSV, TSV, Excel, JSON or Parquet file.")]
+command = app.command(cls=StrictCommand)
+CorpusFile = Annotated[
+    Path,
+    typer.Argument(help="A file of texts: CSV, TSV, TXT, Excel, JSON, Parquet, Stata or SPSS."),
+]
 Export = Annotated[Path, typer.Option(help="An exported Program's folder.")]
 GroupColumn = Annotated[str | None, typer.Option(help="A column of groups.")]
-TextColumn = Annotated[str | None, typer.Option(help="The column of texts.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Do not say what was read.")]
 STOPPED_AT_CAP, INTERRUPTED = 3, 130
 
 
-@app.command()
+@command
 @with_flags(Settings)
 def optimize(
     dataset: Annotated[
         str | None,
         typer.Option(
-            help="A name from `unstick datasets`, or a file. Default: the bundled sample."
+            help="A name from `unstick datasets`, a file or a folder. Default: the bundled sample."
         ),
     ] = None,
     **options: Any,
@@ -41,7 +45,7 @@ def optimize(
     show(unstick.optimize(dataset, **options))
 
 
-@app.command()
+@command
 @with_flags(StudySettings)
 def study(
     name: Annotated[str, typer.Argument(help=f"One of: {', '.join(STUDIES)}.")],
@@ -56,7 +60,7 @@ def study(
     show(unstick.study(name, dataset or (), **options))
 
 
-@app.command()
+@command
 def export(
     output: Annotated[Path, typer.Option(help="A new folder.")],
     run: Annotated[
@@ -74,7 +78,7 @@ def export(
     print(export_summary(output.expanduser(), where if register else None))
 
 
-@app.command()
+@command
 @with_flags(Annotation)
 def annotate(
     file: CorpusFile,
@@ -92,7 +96,8 @@ def annotate(
         print(done)
 
 
-@app.command()
+@command
+@with_flags(FileOptions)
 def sample(
     file: CorpusFile,
     output: Annotated[Path, typer.Option(help="The sheet to write.")],
@@ -100,11 +105,12 @@ def sample(
         int, typer.Option(help="Rows to draw, from each group if there are groups.")
     ] = 200,
     group_column: GroupColumn = None,
-    text_column: TextColumn = None,
     program: Annotated[
         Path | None, typer.Option(help="An export, whose shown columns the sheet gets.")
     ] = None,
     seed: Annotated[int, typer.Option(help="The same seed draws the same rows.")] = 0,
+    quiet: Quiet = False,
+    **options: Any,
 ) -> None:
     """Draw a random, blind sheet for people to code."""
     sheet = unstick.sample(
@@ -112,22 +118,25 @@ def sample(
         size,
         output,
         group_column=group_column,
-        text_column=text_column,
         program=program,
         seed=seed,
+        quiet=quiet,
+        **options,
     )
     print(f"Drew {len(sheet):,} rows into {output}. Fill in its `label` column, from the top.")
 
 
-@app.command()
+@command
+@with_flags(FileOptions)
 def estimate(
     file: Annotated[Path, typer.Argument(help="The output of `unstick annotate`.")],
     sample: Annotated[Path, typer.Option(help="The filled sheet from `unstick sample`.")],
     program: Export,
     output: Annotated[Path | None, typer.Option(help="Also write the table to this file.")] = None,
     group_column: GroupColumn = None,
-    text_column: TextColumn = None,
     prefix: Annotated[str, typer.Option(help="The prefix that `annotate` was given.")] = "",
+    quiet: Quiet = False,
+    **options: Any,
 ) -> None:
     """Estimate each label's share of a corpus, corrected for the annotator's errors."""
     from unstick.display import show_table
@@ -139,13 +148,14 @@ def estimate(
             program,
             output,
             group_column=group_column,
-            text_column=text_column,
             prefix=prefix,
+            quiet=quiet,
+            **options,
         )
     )
 
 
-@app.command()
+@command
 def compare(
     runs: Annotated[
         list[str],
@@ -159,7 +169,7 @@ def compare(
     show(unstick.compare(*runs, out=out))
 
 
-@app.command()
+@command
 def datasets() -> None:
     """List the data sets that run by name, and how to get those that are missing."""
     from unstick.display import show_table
@@ -167,7 +177,7 @@ def datasets() -> None:
     show_table(unstick.datasets())
 
 
-@app.command()
+@command
 def ui(
     port: Annotated[int, typer.Option(help="The port on this machine.")] = 5000,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
@@ -202,13 +212,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _usage_message(error: Any) -> str:
     message = str(error.format_message())
-    command = getattr(getattr(error, "ctx", None), "command", None)
-    if message.startswith("No such option") and command:
-        choices = [
-            flag for parameter in command.params for flag in parameter.opts if flag[0] == "-"
-        ]
-    elif message.startswith("No such command") and command:
-        choices = list(command.commands)
+    used = getattr(getattr(error, "ctx", None), "command", None)
+    if message.startswith("No such option") and used:
+        choices = [flag for parameter in used.params for flag in parameter.opts if flag[0] == "-"]
+    elif message.startswith("No such command") and used:
+        choices = list(used.commands)
     else:
         return message
     return f"{message.rstrip('.')}. Choose from: {', '.join(choices) or '--help'}."

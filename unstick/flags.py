@@ -1,18 +1,32 @@
 """Command-line flags from the settings that the Python API takes as keywords."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
-from unstick.experiments.settings import PANELS, Access
+from unstick.experiments.settings import PANELS, Access, FileOptions
 
 Command = Callable[..., None]
 
 
-def with_flags(settings: type[Access]) -> Callable[[Command], Command]:
+class StrictCommand(TyperCommand):
+    """A command that refuses a repeat of a flag with one value. Typer would keep only the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given: list[Any] = self.make_parser(ctx).parse_args(list(args))[2]
+        for flag, count in Counter(given).items():
+            if count > 1 and not (flag.multiple or flag.is_flag):
+                hint = " Give a file of test rows with --test-file." * (flag.name == "dataset")
+                ctx.fail(f"{flag.opts[0]} takes one value, and was given {count}.{hint}")
+        return super().parse_args(ctx, args)
+
+
+def with_flags(settings: type[Access | FileOptions]) -> Callable[[Command], Command]:
     """Give a command's `**options` a flag for each field of the settings."""
 
     def decorate(command: Command) -> Command:

@@ -1,47 +1,81 @@
 """A corpus: a file or a DataFrame, read in chunks as often as needed."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from unstick.experiments.data.cells import as_text
-from unstick.experiments.data.columns import beside, find_text_column
-from unstick.experiments.data.files import read_chunks, reading_notes
-from unstick.experiments.data.formats.grid import names_text
+from unstick.experiments.data.columns import beside, find_column, find_text_column
+from unstick.experiments.data.files import open_table
+from unstick.experiments.data.nested import as_texts, nested_fields, with_fields
+from unstick.experiments.data.tools import recognise
+from unstick.experiments.data.wording import what_was_read
 from unstick.experiments.settings import FileOptions
-from unstick.programs.task import Task
+from unstick.programs.task import Columns, Task, fold
 
 CHUNK_ROWS = 5000
 
 
 class Corpus:
-    """Each chunk's index counts the rows of the whole, from 0."""
+    """Each chunk's index counts the rows of the whole, from 0.
+
+    A chunk has the file's own columns, and a column for each nested field that is in use: the
+    text, what the Task shows or groups by, and `group_column`.
+    """
 
     def __init__(
-        self, source: str | Path | pd.DataFrame, options: FileOptions, task: Task | None = None
+        self,
+        source: str | Path | pd.DataFrame,
+        options: FileOptions,
+        task: Task | None = None,
+        group_column: str | None = None,
     ) -> None:
         self.source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
         self.path = self.source if isinstance(self.source, Path) else None
-        self.head = next(self.chunks())
-        usual = task.columns.text if task and task.columns.text in self.head else None
-        self.text_column = find_text_column(self.head, options.text_column or usual)
-        self.shown: Sequence[str] = task.columns.show if task else ()
-        self.notes = reading_notes(self.path) if self.path else []
-        if not (options.text_column or usual or names_text([self.text_column])):
-            self.notes.append(f"Texts come from the column headed {self.text_column!r}.")
+        columns = task.columns if task else Columns()
+        self.shown: Sequence[str] = columns.show
+        self._options = replace(options, text_column=options.text_column or columns.text)
+        #: How many rows it has, once `chunks` has been read to its end.
+        self.size = 0
+
+        table = open_table(self.source, self._options, CHUNK_ROWS)
+        first = next(table.chunks).reset_index(drop=True)
+        export, fields = recognise(first), nested_fields(first)
+        self._origin, self._tool, self._header_rows = table.origin, export.tool, export.header_rows
+        self.notes = list(table.notes)
+
+        head = with_fields(first, fields)[export.header_rows :]
+        if options.text_column or fold(columns.text or "") in map(fold, head.columns):
+            self.text_column = find_column(head, self._options.text_column or "")
+        else:
+            shown = set(map(fold, self.shown))
+            among = [name for name in export.texts or export.table if fold(name) not in shown]
+            has_header = table.has_header or bool(export.texts or self.shown)
+            self.text_column = find_text_column(head.filter(items=among), has_header)
+        used = [self.text_column, *self.shown, columns.group, group_column]
+        wanted = set(map(fold, filter(None, used)))
+        self._fields = {name: keys for name, keys in fields.items() if fold(name) in wanted}
+        self.head = self._tidied(first[self._header_rows :], 0)
+
+    def describe(self, rows: int) -> str:
+        """The line that says what was read, given the number of rows."""
+        columns = {"texts": [self.text_column], "context": self.shown}
+        return what_was_read(rows, self._origin, self._tool, columns)
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        if isinstance(self.source, Path):
-            yield from read_chunks(self.source, CHUNK_ROWS)
-            return
-        table = self.source.rename(columns=str).reset_index(drop=True)
-        for start in range(0, max(len(table), 1), CHUNK_ROWS):
-            yield table[start : start + CHUNK_ROWS]
+        start, skipped = 0, self._header_rows
+        for chunk in open_table(self.source, self._options, CHUNK_ROWS).chunks:
+            yield (rows := self._tidied(chunk[skipped:], start))
+            start, skipped = start + len(rows), 0
+        self.size = start
 
     def texts(self, chunk: pd.DataFrame) -> pd.Series:
-        return as_text(chunk[self.text_column])
+        return as_texts(chunk[self.text_column])
 
     def items(self, chunk: pd.DataFrame) -> pd.DataFrame:
         """What a Program reads."""
         return pd.DataFrame({"text": self.texts(chunk), "beside": beside(chunk, self.shown)})
+
+    def _tidied(self, rows: pd.DataFrame, start: int) -> pd.DataFrame:
+        return with_fields(rows.set_axis(pd.RangeIndex(start, start + len(rows))), self._fields)

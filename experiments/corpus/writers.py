@@ -118,7 +118,10 @@ def _parquet(chunks: Chunks, path: Path) -> None:
 
 def _arrow(column: pd.Series) -> Any:
     try:
-        return pa.array(column, from_pandas=True)
+        array = pa.array(column, from_pandas=True)
+        # Arrow has types that Parquet lacks, such as that of an object with no fields.
+        parquet.ParquetWriter(pa.MockOutputStream(), pa.schema([("column", array.type)])).close()
+        return array
     except (pa.ArrowException, OverflowError, UnicodeEncodeError):
         return _as_strings(column.tolist())
 
@@ -136,7 +139,7 @@ def _cast(column: Any, kind: Any) -> Any:
 
 
 def _as_strings(values: list[Any]) -> Any:
-    """For a column of mixed types, or with half an emoji, neither of which Parquet can hold."""
+    """For a column that Parquet cannot hold: mixed types, empty objects or half an emoji."""
 
     def text(value: Any) -> str:
         return cell_text(value) if isinstance(value, str) else json.dumps(value, default=_as_json)

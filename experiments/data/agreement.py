@@ -5,48 +5,55 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from unstick.experiments.data.dataset import CODER
-
 ALPHA, KAPPA = "Krippendorff's alpha", "Cohen's kappa"
+#: Of more coders, only those who coded most get figures of their own.
+MOST_CODERS = 12
 
 
-def coder_agreement(rows: pd.DataFrame, predictions: pd.Series) -> pd.DataFrame:
-    """The columns are `between`, `measure`, `value` and `n`. With no coders it has no rows.
+def coder_agreement(votes: pd.DataFrame, predictions: pd.Series) -> pd.DataFrame:
+    """The columns are `between`, `measure`, `value` and `n`. With no votes it has no rows.
 
-    `predictions` has a label, or a missing value, for each of the rows in their order. A figure
+    `votes` is a Dataset's, and `predictions` has the model's labels, indexed by id. A figure
     rests on the `n` items that at least two of its parties labelled, and is NaN where those have
     fewer than two labels among them.
     """
-    coders = {
-        name.removeprefix(CODER): rows[name].to_numpy(dtype=object)
-        for name in rows.columns
-        if name.startswith(CODER)
-    }
-    model = predictions.to_numpy(dtype=object)
-    cases = [("coders", ALPHA, list(coders.values()))] if coders else []
-    cases += [(f"{a} and {b}", KAPPA, [coders[a], coders[b]]) for a, b in combinations(coders, 2)]
-    cases += [
-        (f"model and {name}", measure, [model, labels])
-        for name, labels in coders.items()
-        for measure in (KAPPA, ALPHA)
+    sizes = votes.groupby("coder", observed=True).size()
+    busiest = sizes.index[sizes.index.isin(sizes.nlargest(MOST_CODERS).index)]
+    coders = {name: votes[votes["coder"] == name].set_index("item")["label"] for name in busiest}
+    tested = votes[votes["id"].isin(predictions.index)].drop_duplicates("item")
+    model = tested.set_index("item")["id"].map(predictions).dropna()
+
+    figures = [("coders", ALPHA, *alpha(votes.set_index("item")["label"]))] if coders else []
+    figures += [
+        (f"{a} and {b}", KAPPA, *kappa(coders[a], coders[b])) for a, b in combinations(coders, 2)
     ]
-    figures = [
-        (between, measure, *_measure(measure, pd.DataFrame(np.column_stack(parties))))
-        for between, measure, parties in cases
-    ]
-    return pd.DataFrame(figures, columns=["between", "measure", "value", "n"])
+    for name, labels in coders.items():
+        figures.append((f"model and {name}", KAPPA, *kappa(model, labels)))
+        figures.append((f"model and {name}", ALPHA, *alpha(pd.concat([model, labels]))))
+    table = pd.DataFrame(figures, columns=["between", "measure", "value", "n"])
+    # In a crowd, most pairs have no item in common.
+    return table if len(sizes) <= MOST_CODERS else table[(table["n"] > 0) | (table.index == 0)]
 
 
-def _measure(measure: str, labels: pd.DataFrame) -> tuple[float, int]:
-    # Both are slow to import, and most runs have no coders.
-    from nltk.metrics.agreement import AnnotationTask
+def alpha(labels: pd.Series) -> tuple[float, int]:
+    """Krippendorff's alpha (nominal) of labels that are indexed by item, and how many items."""
+    labels = labels[labels.index.duplicated(keep=False)]
+    if labels.nunique() < 2:
+        return np.nan, labels.index.nunique()
+    counts = labels.groupby([labels.index, labels]).size()
+    votes, agreeing = counts.groupby(level=0).sum(), (counts**2).groupby(level=0).sum()
+    observed = ((votes**2 - agreeing) / (votes - 1)).sum()
+    expected = (len(labels) ** 2 - (labels.value_counts() ** 2).sum()) / (len(labels) - 1)
+    return float(1 - observed / expected), len(votes)
+
+
+def kappa(first: pd.Series, second: pd.Series) -> tuple[float, int]:
+    """Cohen's kappa of two coders' labels, each indexed by item, and how many items they share."""
+    # It is slow to import, and most runs have no coders.
     from sklearn.metrics import cohen_kappa_score
 
-    labels = labels.dropna(thresh=2)
-    votes = labels.stack().dropna()
-    if votes.nunique() < 2:
-        return np.nan, len(labels)
-    if measure == KAPPA:
-        return float(cohen_kappa_score(labels[0], labels[1])), len(labels)
-    triples = [(party, item, label) for (item, party), label in votes.items()]
-    return float(AnnotationTask(triples).alpha()), len(labels)
+    first, second = first.align(second, join="inner")
+    codes, labels = pd.factorize(pd.concat([first, second]))
+    if len(labels) < 2:
+        return np.nan, len(first)
+    return float(cohen_kappa_score(*np.split(codes, 2))), len(first)

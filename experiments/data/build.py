@@ -1,16 +1,18 @@
-"""The one path from a raw table and a Task to a Dataset."""
+"""The one path from a LabelledTable and a Task to a Dataset."""
 
 import hashlib
 
 import pandas as pd
 
 from unstick.experiments.data.cells import SPREADSHEET_ERRORS, as_text, folded, key, per_value
-from unstick.experiments.data.columns import beside, find_columns
-from unstick.experiments.data.dataset import Dataset, NoLabelsError
-from unstick.experiments.data.gold import gold_labels
+from unstick.experiments.data.columns import beside
+from unstick.experiments.data.dataset import CODER, Dataset, NoLabelsError
+from unstick.experiments.data.gold import read_votes
 from unstick.experiments.data.infer import infer_task
-from unstick.experiments.data.repeats import merge_repeats
-from unstick.experiments.data.wording import counted, left_out, listed
+from unstick.experiments.data.labelled import LabelledTable
+from unstick.experiments.data.nested import as_texts
+from unstick.experiments.data.voting import settle
+from unstick.experiments.data.wording import counted, label_counts, left_out, listed
 from unstick.programs.errors import UnstickError
 from unstick.programs.task import Columns, Task
 
@@ -18,62 +20,77 @@ COLUMNS = ["id", "text", "beside", "gold", "count", "group", "split"]
 DEVELOPMENT = ["dev", "development", "val", "valid", "validation"]
 
 
-def build_dataset(name: str, table: pd.DataFrame, task: Task | None, named: Columns) -> Dataset:
-    if table.empty:
-        raise UnstickError(f"{name} has no rows.")
-    table = table.rename(columns=str).reset_index(drop=True)
-    if table.columns.has_duplicates:
-        twice = table.columns[table.columns.duplicated()].unique()
-        raise UnstickError(f"{name} has more than one column called {listed(twice)}.")
-    columns = find_columns(table, named, task)
-    rows, notes = _texts(table, columns)
+def build_dataset(name: str, table: LabelledTable, task: Task | None) -> Dataset:
+    columns = table.columns
+    rows, notes = _texts(table)
     if rows.empty:
         raise UnstickError(f"The column {columns.text!r} of {name} holds no text.")
 
     coded = [*columns.label, *filter(None, [columns.adjudicated])]
-    cells = pd.DataFrame({column: as_text(table[column]) for column in coded}).loc[rows.index]
-    if task is None:
-        task = infer_task(cells)
-        notes.insert(0, _describe(task, columns))
-    task = task.model_copy(update={"columns": columns})
-    gold, on_labels = gold_labels(cells, task)
-    if gold.empty:
+    cells = pd.DataFrame({column: as_text(table.rows[column]) for column in coded}).loc[rows.index]
+    task = (task or infer_task(cells, table.multilabel)).model_copy(update={"columns": columns})
+    coders = rows.pop("coder")
+    votes = read_votes(cells[columns.label], coders if columns.coder else None, task)
+    rulings = votes["label"][:0]
+    if columns.adjudicated:
+        rulings = read_votes(cells[[columns.adjudicated]], None, task)["label"]
+    labelled = rows.index.isin(votes.index) | rows.index.isin(rulings.index)
+    if not labelled.any():
         raise NoLabelsError(f"No row of {name} has both a text and a label.")
+    notes += left_out((~labelled).sum(), "with no label")
+    if table.sides is not None and not (rows["split"][labelled] == "test").any():
+        raise UnstickError("No row of --test-file has both a text and a label.")
 
-    rows, on_split = _fix_split(rows.join(gold, how="inner"), columns)
-    rows, on_repeats = merge_repeats(rows.drop(columns="folded"), task)
+    rows, on_split = _fix_split(rows[labelled], columns)
+    rows, votes, on_votes = settle(rows.drop(columns="folded"), votes, rulings, task)
+    if rows.empty:
+        raise UnstickError(f"The labels of every text of {name} tie. Add an --adjudicated-column.")
     rows, on_ids = _identify(rows, columns)
-    rows = rows[COLUMNS + [column for column in gold.columns if column != "gold"]]
-    return Dataset(
-        name, task, rows, _checksum(rows), (*notes, *on_labels, *on_split, *on_repeats, *on_ids)
-    )
+    votes = votes.assign(id=rows["id"].reindex(votes["item"]).array)
+    of_coders = [column for column in rows if column.startswith(CODER) or column == "disputed"]
+    rows = rows[COLUMNS + of_coders].sort_values("id", ignore_index=True)
+    notes = [*table.notes, _describe(table, rows, task), *notes, *on_split, *on_votes, *on_ids]
+    return Dataset(name, task, rows, _checksum(rows), tuple(notes), votes=votes)
 
 
-def _texts(table: pd.DataFrame, columns: Columns) -> tuple[pd.DataFrame, list[str]]:
-    rows = as_text(table[columns.text]).str.replace("\r\n", "\n").to_frame("text")
-    rows["beside"] = beside(table, columns.show)
+def _texts(table: LabelledTable) -> tuple[pd.DataFrame, list[str]]:
+    cells, columns = table.rows, table.columns
+    rows = as_texts(cells[columns.text]).str.replace("\r\n", "\n").to_frame("text")
+    rows["beside"] = beside(cells, columns.show)
     rows["folded"] = folded(rows["text"])
     rows["key"] = rows["folded"] + "\n" + folded(rows["beside"]) if columns.show else rows["folded"]
-    for role in ("id", "group", "split"):
+    for role in ("id", "group", "split", "coder"):
         column = getattr(columns, role)
-        rows[role] = "" if column is None else as_text(table[column]).str.strip()
+        rows[role] = "" if column is None else as_text(cells[column]).str.strip()
+    if table.sides is not None:
+        rows["split"] = table.sides
+    _check_groups(rows["group"], columns)
     blank, lost = rows["folded"] == "", rows["folded"].isin(SPREADSHEET_ERRORS)
     notes = left_out(blank.sum(), "with no text")
     notes += left_out(lost.sum(), "whose text is a spreadsheet error value, such as #NAME?")
     return rows[~blank & ~lost], notes
 
 
-def _describe(task: Task, columns: Columns) -> str:
+def _check_groups(groups: pd.Series, columns: Columns) -> None:
+    named = groups[groups != ""]
+    if 1 < len(named) <= 0.75 * len(groups) and named.is_unique:
+        raise UnstickError(
+            f"The column {columns.group!r} names each group in one row only, and is blank in the "
+            "rest, as merged cells are when saved. Fill each name down through its group."
+        )
+
+
+def _describe(table: LabelledTable, rows: pd.DataFrame, task: Task) -> str:
     form = ", several to a text" if task.multilabel else ""
     positive = f" {task.names[0]!r} counts as positive." if task.binary else ""
     return (
-        f"Texts come from {columns.text!r} and labels from {listed(columns.label)}: "
-        f"{listed(task.names)}{form}.{positive}"
+        f"{table.summary} That gives {counted(len(rows), 'labelled text')}: "
+        f"{label_counts(rows['gold'], task)}{form}.{positive}"
     )
 
 
 def _fix_split(rows: pd.DataFrame, columns: Columns) -> tuple[pd.DataFrame, list[str]]:
-    if columns.split is None:
+    if (rows["split"] == "").all():
         return rows, []
     given = per_value(rows["split"], key)
     sides = {"": "", "train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -101,8 +118,7 @@ def _identify(rows: pd.DataFrame, columns: Columns) -> tuple[pd.DataFrame, list[
         rows = rows.assign(id=digests)
         if columns.id:
             notes.append(f"Ids in {columns.id!r} repeat or are blank, so texts' hashes stand in.")
-    rows = rows.assign(group=rows["group"].where(rows["group"] != "", rows["id"]))
-    return rows.sort_values("id", ignore_index=True), notes
+    return rows.assign(group=rows["group"].where(rows["group"] != "", rows["id"])), notes
 
 
 def _checksum(rows: pd.DataFrame) -> str:

@@ -15,11 +15,12 @@ from unstick.programs.task import fold
 SPREADSHEET_ERRORS = frozenset(
     {"#error!", "#name?", "#n/a", "#value!", "#ref!", "#div/0!", "#num!", "#null!", "#spill!"}
 )
+NESTED = (dict, list, tuple, set, np.ndarray)
 WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}|(-?\d+)\.0+")
 
 
 def as_text(column: pd.Series) -> pd.Series:
-    """A missing value becomes "", a whole number has no decimals, and a list becomes JSON."""
+    """A missing value becomes "", a whole number has no decimals, and a list or dict is JSON."""
     if isinstance(column.dtype, pd.StringDtype):
         return column.fillna("").astype("str")
     return pd.Series(map(cell_text, column.tolist()), index=column.index, dtype="str")
@@ -29,7 +30,9 @@ def cell_text(value: Any) -> str:
     if isinstance(value, str):
         # JSON can hold half of an emoji, which no tokenizer accepts.
         return value if value.isascii() else value.encode(errors="replace").decode()
-    if isinstance(value, list | tuple | set | np.ndarray):
+    if isinstance(value, dict):
+        return cell_text(json.dumps(value, ensure_ascii=False, default=str))
+    if isinstance(value, NESTED):
         return json.dumps([cell_text(part) for part in value], ensure_ascii=False)
     if pd.isna(value):
         return ""

@@ -1,6 +1,6 @@
 """A Dataset: a Task and its labelled rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -22,7 +22,8 @@ class Dataset:
     group     rows of one group stay on one side of a split; the id where there are no groups
     split     "train" or "test" where the source fixes it, else ""
 
-    With several coders there is also a `coder:<column>` for each, and `disputed`.
+    With several coders there is also `disputed` and, unless they are a crowd, a `coder:<name>`
+    for each.
     """
 
     name: str
@@ -33,6 +34,9 @@ class Dataset:
     notes: tuple[str, ...] = ()
     #: The source is in flan-t5's training mixture, so that model may have seen the test rows.
     in_flan_training: bool = False
+    #: With several coders, a row for each vote on any text, ties too: `item` (a number for the
+    #: text), `coder`, `label`, and the `id` in `rows`, which a tie lacks.
+    votes: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def labelled(self) -> bool:

@@ -1,78 +1,93 @@
 """Reads a user's file as a table, whole or in chunks. docs/data.md lists the forms."""
 
 import csv
+import zlib
 from collections.abc import Callable, Iterator
-from itertools import islice
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
 from python_calamine import CalamineError
 
-from unstick.experiments.data.formats import delimited, excel, records
-from unstick.experiments.data.formats.encoding import UTF8, encoding_of
-from unstick.experiments.data.formats.grid import Table
+from unstick.experiments.data.formats import (
+    delimited,
+    excel,
+    folders,
+    lines,
+    parquet,
+    records,
+    stata_spss,
+)
+from unstick.experiments.data.formats.streams import TextFile, uncompressed
+from unstick.experiments.data.formats.table import Table, sliced
+from unstick.experiments.data.wording import listed
+from unstick.experiments.settings import FileOptions
 from unstick.programs.errors import UnstickError
 
 CHUNK_ROWS = 100_000
-DELIMITED = (".csv", ".tsv", ".tab", ".txt")
-JSON = (".json", ".jsonl", ".ndjson")
-READERS: dict[str, Callable[[Path], Table]] = {
-    **dict.fromkeys(DELIMITED, delimited.read),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), excel.read),
-    **dict.fromkeys(JSON, records.read),
+TEXT_READERS: dict[str, Callable[[TextFile, FileOptions, int], Table]] = {
+    **dict.fromkeys((".csv", ".tsv", ".tab"), delimited.read),
+    ".txt": lines.read,
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), records.read),
 }
+BINARY_READERS: dict[str, Callable[[Path, FileOptions, int], Table]] = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), excel.read),
+    ".parquet": parquet.read,
+    **dict.fromkeys((".dta", ".sav", ".zsav"), stata_spss.read),
+}
+# Unstick's own sheets call their texts so, which tells them from a sheet that a coder added.
+OWN_FILE = FileOptions(text_column="text")
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    return pd.concat(read_chunks(path, CHUNK_ROWS), ignore_index=True)
-
-
-def read_chunks(path: Path, rows: int) -> Iterator[pd.DataFrame]:
-    """At least one chunk, of at most `rows` rows. The index counts the rows of the whole file.
+def open_table(
+    source: str | Path | pd.DataFrame, options: FileOptions, size: int = CHUNK_ROWS
+) -> Table:
+    """A file, a folder or a DataFrame, in at least one chunk of at most `size` rows.
 
     Cells of CSV and TSV are text, with "" for an empty one. Those of Excel and JSON are Python
     objects, with None. Parquet columns keep their Arrow types.
     """
-    path, start = Path(path), 0
-    if not path.is_file():
+    if isinstance(source, pd.DataFrame):
+        rows = source.rename(columns=str)
+        if len(twice := rows.columns[rows.columns.duplicated()].unique()):
+            raise UnstickError(f"The DataFrame has more than one column called {listed(twice)}.")
+        return Table(sliced(rows, size), "the DataFrame")
+    path = Path(source).expanduser()
+    if not path.exists():
         raise UnstickError(f"There is no file {path}.")
+    with _explained(path):
+        table = _read(path, options, size)
+
+    def chunks() -> Iterator[pd.DataFrame]:
+        with _explained(path):
+            yield from table.chunks
+
+    return replace(table, chunks=chunks())
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    """A whole file whose form is known, such as one that Unstick wrote."""
+    return open_table(path, OWN_FILE).whole()
+
+
+def _read(path: Path, options: FileOptions, size: int) -> Table:
+    if path.is_dir():
+        return folders.read(path, options, size)
+    suffix = uncompressed(path).suffix.lower()
+    if suffix in TEXT_READERS:
+        return TEXT_READERS[suffix](TextFile(path, options.encoding), options, size)
+    if suffix in BINARY_READERS:
+        return BINARY_READERS[suffix](path, options, size)
+    suffixes = ", ".join([*TEXT_READERS, *BINARY_READERS])
+    raise ValueError(f"its name should end in one of {suffixes}, with or without .gz.")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    broken = (EOFError, zlib.error, csv.Error, CalamineError, pa.ArrowException)
     try:
-        for chunk in _chunks(path, rows):
-            yield chunk.set_axis(pd.RangeIndex(start, start + len(chunk)))
-            start += len(chunk)
-    except UnicodeError:
-        raise UnstickError(f"Cannot tell the encoding of {path}. Save it as UTF-8.") from None
-    except (OSError, ValueError, csv.Error, CalamineError, pa.ArrowException) as error:
+        yield
+    except (OSError, ValueError, *broken) as error:
         raise UnstickError(f"Cannot read {path}: {error}") from None
-
-
-def reading_notes(path: Path) -> list[str]:
-    """What was guessed in reading the file, for the user to check."""
-    encoding = encoding_of(path) if path.suffix.lower() in DELIMITED + JSON else UTF8
-    if encoding.lower().startswith("utf"):
-        return []
-    return [f"{path.name} was read as {encoding}. If its letters look wrong, save it as UTF-8."]
-
-
-def _chunks(path: Path, rows: int) -> Iterator[pd.DataFrame]:
-    suffix = path.suffix.lower()
-    if suffix == ".parquet":
-        yield from _parquet_chunks(path, rows)
-        return
-    if suffix not in READERS:
-        raise ValueError(f"its name should end in one of {', '.join(READERS)} or .parquet.")
-    names, cells = READERS[suffix](path)
-    dtype = "str" if suffix in DELIMITED else object
-    yield pd.DataFrame(list(islice(cells, rows)), columns=names, dtype=dtype)
-    while batch := list(islice(cells, rows)):
-        yield pd.DataFrame(batch, columns=names, dtype=dtype)
-
-
-def _parquet_chunks(path: Path, rows: int) -> Iterator[pd.DataFrame]:
-    # Without these two settings, a whole row group is held in memory.
-    with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-        empty = file.metadata.num_rows == 0
-        for batch in [file.schema_arrow.empty_table()] if empty else file.iter_batches(rows):
-            yield batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)

@@ -2,8 +2,9 @@
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import compress, filterfalse
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,12 @@ YES = {"1", "yes", "true", "y"}
 NO = {"0", "no", "false", "n"}
 # How statistics packages write a missing value. Each can also be a label's name.
 MISSING = {"na", "n/a", "nan", "null", "none", "<na>"}
+SEPARATOR = re.compile(r"[,;|\n]")
+# These join labels too, but are as often part of one, as in `C#` or `food & drink`.
+RARE_SEPARATOR = re.compile(r"[#+/&]")
+BIT = r"(?:[01](?:\.0*)?|true|false)"
+# Without brackets, `1,0` is a number.
+VECTOR = re.compile(rf"[\[(] ?{BIT}(?:[ ,]+{BIT})+ ?[\])]|{BIT}(?:[ ,;|]+{BIT}){{2,}}")
 
 
 def is_blank(value: str) -> bool:
@@ -37,9 +44,17 @@ def as_list(cell: str) -> list[str] | None:
 def parts(cell: str) -> list[str]:
     """The labels in a cell that holds several."""
     items = as_list(cell)
-    return [
-        part for part in (re.split(r"[,;|\n]", cell) if items is None else items) if part.strip()
-    ]
+    return [part for part in (SEPARATOR.split(cell) if items is None else items) if part.strip()]
+
+
+def as_vectors(cells: Iterable[str]) -> dict[str, list[bool]]:
+    """Each cell's marks, if all cells are vectors of one length, such as `[1, 0, 1]`."""
+    vectors = {}
+    for cell in filterfalse(is_blank, cells):
+        if not VECTOR.fullmatch(plain := key(cell.replace('"', ""))):
+            return {}
+        vectors[cell] = [bit[0] in "1t" for bit in re.findall(BIT, plain)]
+    return vectors if len(set(map(len, vectors.values()))) == 1 else {}
 
 
 class Codebook:
@@ -61,15 +76,22 @@ class Codebook:
             **{key(value): None for value in task.ignore},
         }
 
+    def knows(self, column: pd.Series) -> bool:
+        """Whether every value of a label column has a meaning."""
+        with suppress(UnstickError):
+            self._read(column, self._labels if self.task.multilabel else self._label)
+            return True
+        return False
+
     def one_label(self, column: pd.Series) -> pd.Series:
         """A label for each cell, or a missing value."""
-        return self._read(column, self._label).astype("str")
+        return self._read(self._by_position(column), self._label).astype("str")
 
     def several_labels(self, cells: pd.DataFrame) -> pd.Series:
         """A list for each row, or None: from one column of lists, or a 0/1 column for each."""
         named = {column: self.meanings.get(key(column)) for column in cells.columns}
         if len(named) == 1 and not any(named.values()):
-            return self._read(cells.iloc[:, 0], self._labels)
+            return self._read(self._by_position(cells.iloc[:, 0]), self._labels)
         if stray := [column for column, label in named.items() if label is None]:
             raise UnstickError(
                 f"The label column {listed(stray)} is not named as a label. A multilabel task "
@@ -88,7 +110,22 @@ class Codebook:
             chosen[:, self.task.names.index(str(label))] |= (marks[column] == 1).to_numpy()
         return pd.Series(self.task.decode(chosen), index=cells.index, dtype=object).mask(uncoded)
 
+    def _by_position(self, column: pd.Series) -> pd.Series:
+        """Vectors of 0 and 1 as lists of labels, in the Task's order."""
+        names, vectors = self.task.names, as_vectors(column.unique())
+        if not vectors or all(key(cell) in self.meanings for cell in vectors):
+            return column
+        if (length := len(next(iter(vectors.values())))) != len(names):
+            raise UnstickError(
+                f"The column {column.name!r} holds vectors of {length} marks, and the task has "
+                f"{len(names)} labels. List one label for each position, in order."
+            )
+        lists = {cell: repr(list(compress(names, marks))) for cell, marks in vectors.items()}
+        return column.map(lambda cell: lists.get(cell, cell))
+
     def _label(self, value: str) -> str | None:
+        if key(value) not in self.meanings and len(items := parts(value)) < 2:
+            value = "".join(items) if as_list(value) is not None else value
         if self.task.threshold is not None and self.task.binary and number(key(value)) is not None:
             return self.task.names[0 if self._mark(value) else 1]
         return self.meanings[key(value)]
@@ -96,12 +133,19 @@ class Codebook:
     def _labels(self, cell: str) -> list[str] | None:
         # Here `3,0` is two labels, and not the number 3.
         if key(cell) not in self.meanings or re.fullmatch(r"\d+,\d+", cell.strip()):
-            found = {self.meanings[key(part)] for part in parts(cell)}
+            found = {
+                self.meanings[key(label)] for part in parts(cell) for label in self._split(part)
+            }
         elif self.meanings[key(cell)] or key(cell) in {"none", *map(key, self.task.ignore)}:
             found = {self.meanings[key(cell)]}
         else:
             return None
         return [name for name in self.task.names if name in found]
+
+    def _split(self, part: str) -> list[str]:
+        pieces = RARE_SEPARATOR.split(part)
+        is_joined = key(part) not in self.meanings and all(key(p) in self.meanings for p in pieces)
+        return pieces if is_joined else [part]
 
     def _mark(self, value: str) -> bool | None:
         value = key(value)
@@ -136,4 +180,6 @@ class Codebook:
                 f"The labels are {listed(self.task.names)}. "
                 "List other values under [merge] or ignore in the task file."
             )
+            if not self.task.multilabel and any(len(parts(value)) > 1 for value in strange):
+                cure += " If a text can have several, set multilabel = true."
         raise UnstickError(f"The column {column.name!r} holds {listed(sorted(strange))}. {cure}")

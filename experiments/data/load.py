@@ -12,7 +12,10 @@ from unstick.experiments.data.catalog import NAMES, entry
 from unstick.experiments.data.cells import number
 from unstick.experiments.data.columns import LABEL_NAMES
 from unstick.experiments.data.dataset import Dataset
-from unstick.experiments.data.files import read_table, reading_notes
+from unstick.experiments.data.files import open_table, read_table
+from unstick.experiments.data.formats.streams import uncompressed
+from unstick.experiments.data.labelled import LabelledTable
+from unstick.experiments.settings import FileOptions
 from unstick.programs.errors import UnstickError
 from unstick.programs.handwritten import as_yes_or_no
 from unstick.programs.task import Columns, Task
@@ -23,7 +26,7 @@ SAMPLE_NOTE = "The bundled sample is model-written and model-labelled. It is no 
 # Words of a column's name that say nothing of what it holds.
 FILLER = LABEL_NAMES | set(
     "is has code coded coder rater annotator human ground truth true standard final answer flag "  # noqa: SIM905
-    "value outcome result".split()
+    "cats value outcome result".split()
 )
 
 
@@ -36,24 +39,26 @@ def load_dataset(
     split_column: str | None = None,
     group_column: str | None = None,
     adjudicated_column: str | None = None,
+    coder_column: str | None = None,
+    test_file: str | Path | pd.DataFrame | None = None,
+    options: FileOptions | None = None,
 ) -> Dataset:
     """None is the bundled sample. Arguments win over the Task, and that over a named set's own."""
     source = SAMPLE if source is None else source
     own, notes, seen = None, [], False
+    rows: Path | pd.DataFrame
     if isinstance(source, pd.DataFrame):
-        name, table = "dataframe", source
+        name, rows = "dataframe", source
     elif source == SAMPLE:
-        name, table = SAMPLE, read_table(SAMPLE_FILE)
+        name, rows = SAMPLE, read_table(SAMPLE_FILE)
         own, notes = Task.read(SAMPLE_FILE.with_suffix(".toml")), [SAMPLE_NOTE]
     elif isinstance(source, str) and source in NAMES:
         listing = entry(source)
-        name, table, notes = listing.read()
+        name, rows, notes = listing.read()
         own, seen = listing.task, listing.in_flan_training
     else:
-        path = _existing(source)
-        # A user's file never runs under a benchmark's name.
-        name = path.name if path.stem in (SAMPLE, *NAMES) else path.stem
-        table, notes = read_table(path), reading_notes(path)
+        rows = _existing(source)
+        name = dataset_name(rows)
 
     task = _override(own, task) if own else task
     asked = Columns.model_validate(
@@ -63,14 +68,30 @@ def load_dataset(
             "split": split_column,
             "group": group_column,
             "adjudicated": adjudicated_column,
+            "coder": coder_column,
         }
     )
-    dataset = build_dataset(name, table, task, _overlay(task.columns, asked) if task else asked)
+    named = _overlay(task.columns, asked) if task else asked
+    options = replace(options or FileOptions(), text_column=named.text)
+    table = open_table(rows, options)
+    labelled = LabelledTable.read(replace(table, origin=name) if own else table, named, task)
+    if test_file is not None:
+        options = replace(options, text_column=labelled.columns.text)
+        labelled = labelled.with_test_rows(open_table(test_file, options), task)
+    dataset = build_dataset(name, labelled, task)
     task = dataset.task if definition is None else dataset.task.with_definition(definition)
     task, on_codes = _explain_codes(task)
     return replace(
         dataset, task=task, notes=(*notes, *dataset.notes, *on_codes), in_flan_training=seen
     )
+
+
+def dataset_name(path: Path) -> str:
+    """A user's file never runs under a benchmark's name."""
+    path = path.resolve() if path.name in ("", "..") else path
+    if (stem := uncompressed(path).stem) not in (SAMPLE, *NAMES):
+        return stem
+    return f"{path.name}-folder" if path.is_dir() else path.name
 
 
 def _explain_codes(task: Task) -> tuple[Task, list[str]]:
@@ -98,7 +119,7 @@ def _explain_codes(task: Task) -> tuple[Task, list[str]]:
 
 def _existing(source: str | Path) -> Path:
     path = Path(source).expanduser()
-    if isinstance(source, str) and not (path.is_file() or path.suffix or len(path.parts) > 1):
+    if isinstance(source, str) and not (path.exists() or path.suffix or len(path.parts) > 1):
         raise UnstickError(
             f"Unknown data set {source!r}. Give a file, or one of: {', '.join((SAMPLE, *NAMES))}."
         )

@@ -39,6 +39,26 @@ def test_a_wrong_name_gets_one_line_with_the_choices_before_any_model_loads(
     assert all(choice in line for choice in choices.split(", "))
 
 
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("optimize --dataset a.csv --dataset=b.csv", "test rows with --test-file"),
+        ("sample a.csv --output b.csv --size 1 --size 2", "--size takes one value"),
+    ],
+)
+def test_a_flag_with_one_value_may_not_repeat(arguments, message, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(arguments.split())
+    assert (stop.value.code, message in capsys.readouterr().err) == (2, True)
+
+
+def test_sample_takes_the_options_about_a_file_and_says_what_it_read(capsys):
+    Path("a.tsv").write_bytes("7\tdéjà vu\n8\tgood game\n".encode("cp850"))
+    main(["sample", "a.tsv", "--output", "b.csv", "--no-header", "--encoding", "cp850"])
+    assert capsys.readouterr().err == "Read 2 rows of a.tsv: texts from '2'.\n"
+    assert set(pd.read_csv("b.csv")["text"]) == {"déjà vu", "good game"}
+
+
 def test_help_imports_nothing_heavy():
     code = (
         "import sys, unstick.cli; print({'torch', 'dspy', 'pandas', 'mlflow'} & set(sys.modules))"

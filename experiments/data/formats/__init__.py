@@ -1,1 +1,1 @@
-"""One reader for each family of formats. Each gives column names and an iterator of rows."""
+"""One reader for each family of file formats. Each turns a path into a Table."""

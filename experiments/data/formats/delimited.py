@@ -5,76 +5,68 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from io import StringIO
-from pathlib import Path
+from itertools import chain, islice
 from typing import Any
 
 import clevercsv
 
-from unstick.experiments.data.formats.encoding import encoding_of
-from unstick.experiments.data.formats.grid import Table, table_in
+from unstick.experiments.data.formats.grid import SAMPLED_ROWS, header_position, table_in
+from unstick.experiments.data.formats.streams import TextFile
+from unstick.experiments.data.formats.table import Table, in_chunks
+from unstick.experiments.settings import FileOptions
 
-SEPARATORS = [",", ";", "\t", "|"]
-NO_SEPARATOR = "\uffff"
-SAMPLED_CHARACTERS = 1 << 14
-LARGEST_CELL = 2**31 - 1
+SEPARATORS, NO_SEPARATOR = [",", ";", "\t", "|"], "\uffff"
+SAMPLED_CHARACTERS, LARGEST_CELL = 1 << 14, 2**31 - 1
 
 
-def read(path: Path) -> Table:
-    csv.field_size_limit(LARGEST_CELL)
-    encoding = encoding_of(path)
-    dialect: dict[str, Any] = {"delimiter": _separator(path, encoding)}
-    if dialect["delimiter"] == "\t" and _is_unquoted(path, encoding):
+def read(file: TextFile, options: FileOptions, size: int) -> Table:
+    separator, top = sniff(file, options)
+    dialect: dict[str, Any] = {"delimiter": separator}
+    if (separator == "\t" if top else file.suffix != ".csv") and _is_unquoted(file):
         dialect["quoting"] = csv.QUOTE_NONE
-    names, _ = table_in(_rows(path, encoding, strict=False, **dialect), "")
-    if len(names) == 1:
-        # A single column has no separator, so nothing has to quote the commas in its texts.
-        dialect["delimiter"] = NO_SEPARATOR
-    elif all(name.startswith(" ") for name in names[1:]):
-        dialect["skipinitialspace"] = True
-    return table_in(_rows(path, encoding, strict=True, **dialect), "")
+    dialect["skipinitialspace"] = bool(top) and all(name[:1] == " " for name in top[0][1:])
+    if options.no_header and separator != "\t" and dialect["skipinitialspace"]:
+        raise ValueError(f"{separator!r} may be punctuation. If each line is a text, name it .txt.")
+    names, rows = table_in(_rows(file, **dialect), "", options)
+    return Table(in_chunks(names, rows, size, "str"), file.path.name, options.no_header, file.notes)
 
 
-def _rows(path: Path, encoding: str, **dialect: Any) -> Iterator[list[str]]:
-    with path.open(encoding=encoding, newline="") as file:
-        reader, line = csv.reader(file, **dialect), 0
-        try:
-            for row in reader:
-                line = reader.line_num
-                yield row
-        except csv.Error:
-            raise csv.Error(
-                f"the row that starts on line {line + 1:,} has an unmatched double quote. "
-                'Inside a quoted text, write it twice ("").'
-            ) from None
-
-
-def _separator(path: Path, encoding: str) -> str:
-    with path.open(encoding=encoding) as file:
-        sample = file.read(SAMPLED_CHARACTERS).replace("\0", "")
-        if file.read(1):
-            sample = sample.rpartition("\n")[0]
+def sniff(file: TextFile, options: FileOptions) -> tuple[str, list[list[str]]]:
+    """The separator, and the first rows from the header on. A single column has neither."""
+    csv.field_size_limit(LARGEST_CELL)
+    sample = "".join(islice(file.lines(), SAMPLED_ROWS)).replace("\0", "")
     # Where one long text fills the sample, only the header shows the separator.
-    for evidence in (sample, sample.partition("\n")[0]):
-        dialect = clevercsv.Sniffer().sniff(evidence, delimiters=SEPARATORS)
-        if dialect and dialect.delimiter and _splits_header(sample, dialect.delimiter):
-            return dialect.delimiter
-    return "," if path.suffix.lower() == ".csv" else "\t"
+    evidence = (sample[:SAMPLED_CHARACTERS].rpartition("\n")[0], sample.partition("\n")[0][:999])
+    dialects = (clevercsv.Sniffer().sniff(part, delimiters=SEPARATORS) for part in evidence)
+    usual = "," if file.suffix == ".csv" else "\t"
+    for separator in chain(
+        (found.delimiter for found in dialects if found and found.delimiter), [usual]
+    ):
+        rows = list(csv.reader(StringIO(sample), delimiter=separator))
+        if len((top := rows[header_position(rows, options) :])[0]) > 1:
+            return separator, list(filter(None, top))
+    return NO_SEPARATOR, []
 
 
-def _splits_header(sample: str, separator: str) -> bool:
-    with suppress(ValueError):
-        names, _ = table_in(csv.reader(StringIO(sample), delimiter=separator), "")
-        return len(names) > 1
-    return False
+def _rows(file: TextFile, **dialect: Any) -> Iterator[list[str]]:
+    reader, line = csv.reader(file.lines(newline=""), strict=True, **dialect), 0
+    try:
+        for row in reader:
+            line = reader.line_num
+            yield row
+    except csv.Error:
+        raise csv.Error(
+            f"the row that starts on line {line + 1:,} has an unmatched double quote. Inside a "
+            'quoted text, write it twice (""). If each line is one text, name the file .txt.'
+        ) from None
 
 
-def _is_unquoted(path: Path, encoding: str) -> bool:
+def _is_unquoted(file: TextFile) -> bool:
     """Many programs write TSV with no quoting. Read with it, a quote mark would join rows."""
-    plain = _rows(path, encoding, delimiter="\t", quoting=csv.QUOTE_NONE)
-    widths = Counter(len(row) for row in plain if row)
-    if len(widths) > 1:
+    plain = _rows(file, delimiter="\t", quoting=csv.QUOTE_NONE)
+    if len(widths := Counter(len(row) for row in plain if row)) > 1:
         return False
     with suppress(csv.Error):
-        quoted = _rows(path, encoding, delimiter="\t", strict=True)
-        return 1 not in widths and Counter(len(row) for row in quoted if row) != widths
+        quoted = Counter(len(row) for row in _rows(file, delimiter="\t") if row)
+        return 1 not in widths and quoted != widths
     return True

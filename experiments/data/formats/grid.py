@@ -3,61 +3,47 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from statistics import median_high
-from typing import Any
 
 from unstick.experiments.data.cells import cell_text
-from unstick.experiments.data.columns import TEXT_NAMES
-from unstick.programs.task import fold
+from unstick.experiments.data.columns import is_column_name
+from unstick.experiments.data.formats.table import Row
+from unstick.experiments.settings import FileOptions
 
-Row = Sequence[Any]
-Table = tuple[list[str], Iterator[Row]]
-SAMPLED_ROWS = 40
+SAMPLED_ROWS = 200
 MOST_TITLE_ROWS = 12
 
 
-def table_in(grid: Iterable[Row], blank: str | None) -> Table:
+def table_in(
+    grid: Iterable[Row], blank: str | None, options: FileOptions
+) -> tuple[list[str], Iterator[Row]]:
     """The column names, and the rows below them, each padded to their number with `blank`."""
     rows = iter(grid)
     head = list(islice(rows, SAMPLED_ROWS))
-    while head and not any(map(_filled, head)):
-        head = list(islice(rows, SAMPLED_ROWS))
-    if not head:
+    top = header_position(head, options)
+    numbers = range(1, len(head[top]) + 1)
+    names, start = (_names(numbers), top) if options.no_header else (_names(head[top]), top + 1)
+    return names, _body(chain(head[start:], rows), len(names), blank, start + 1)
+
+
+def header_position(head: Sequence[Row], options: FileOptions) -> int:
+    """The first row with a cell, unless a later one shows two of a header's three signs."""
+    filled = {at: cells for at, row in enumerate(head) if (cells := _filled(row))}
+    if not filled:
         raise ValueError("it is empty.")
-    position = _header_position(head)
-    names = _names(head[position])
-    return names, _body(chain(head[position + 1 :], rows), len(names), blank, position + 2)
-
-
-def names_text(row: Row) -> bool:
-    return any(fold(cell_text(cell)) in TEXT_NAMES for cell in row)
+    first, has_columns = min(filled), median_high(map(len, filled.values())) > 1
+    for at in [] if options.no_header else list(filled)[:MOST_TITLE_ROWS]:
+        above = [cells for earlier, cells in filled.items() if earlier < at]
+        is_named = any(is_column_name(cell_text(cell), options.text_column) for cell in head[at])
+        is_wider = all(cells[-1] < filled[at][-1] for cells in above)
+        is_wider &= has_columns or len(above) < 2 <= len(head[first]) or not above
+        is_titled = len(head[first]) > 1 and all(2 * len(row) <= len(filled[at]) for row in above)
+        if is_named + is_wider + (at > first and (is_titled or at - 1 not in filled)) >= 2:
+            return at
+    return first
 
 
 def _filled(row: Row) -> list[int]:
     return [place for place, cell in enumerate(row) if cell_text(cell).strip()]
-
-
-def _header_position(head: list[Row]) -> int:
-    """The first row that is not a title or a remark. Those fill fewer cells than a header."""
-    filled = {position: cells for position, row in enumerate(head) if (cells := _filled(row))}
-    if median_high(len(head[position]) for position in filled) > 1:
-        top = list(filled)[:MOST_TITLE_ROWS]
-        width = max(len(filled[position]) for position in top)
-        for position in top:
-            cells = filled[position]
-            # A saved DataFrame has no name for its first column, the index.
-            needed = width - 1 if cells[0] == 1 else width
-            is_title = len(cells) == 1 or len(cells) <= width / 2
-            is_remark = len(cells) == 2 and _ends_in_gap(position, filled)
-            if names_text(head[position]) or len(cells) >= needed or not (is_title or is_remark):
-                return position
-    return min(filled)
-
-
-def _ends_in_gap(position: int, filled: dict[int, list[int]]) -> bool:
-    """Whether short rows, such as "Exported, 3 May", lead to an empty row with a table below."""
-    while position in filled and len(filled[position]) <= 2:
-        position += 1
-    return position not in filled and position < max(filled)
 
 
 def _names(header: Row) -> list[str]:
@@ -67,8 +53,7 @@ def _names(header: Row) -> list[str]:
         name = stem = cell_text(cell) if cell_text(cell).strip() else f"Unnamed: {place}"
         repeat = 0
         while name in names:
-            repeat += 1
-            name = f"{stem}.{repeat}"
+            name = f"{stem}.{(repeat := repeat + 1)}"
         names.append(name)
     return names
 

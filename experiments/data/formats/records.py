@@ -3,23 +3,24 @@
 import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from unstick.experiments.data.formats.encoding import encoding_of
-from unstick.experiments.data.formats.grid import Table
+from unstick.experiments.data.formats.streams import TextFile
+from unstick.experiments.data.formats.table import Row, Table, in_chunks
+from unstick.experiments.settings import FileOptions
 
 
-def read(path: Path) -> Table:
-    encoding = encoding_of(path)
-    if path.suffix.lower() == ".json" and not _has_lines(path, encoding):
-        records = _unwrap(json.loads(path.read_text(encoding=encoding)))
-        return _table(records, records)
-    # A key may first appear on the last line, so one pass collects the keys.
-    return _table(_lines(path, encoding), _lines(path, encoding))
+def read(file: TextFile, options: FileOptions, size: int) -> Table:
+    if file.suffix == ".json" and not _has_lines(file):
+        records = _unwrap(json.loads("".join(file.lines())))
+        names, rows = _table(records, records)
+    else:
+        # A key may first appear on the last line, so one pass collects the keys.
+        names, rows = _table(_lines(file), _lines(file))
+    return Table(in_chunks(names, rows, size), file.path.name, notes=file.notes)
 
 
-def _table(for_keys: Iterable[Any], records: Iterable[Any]) -> Table:
+def _table(for_keys: Iterable[Any], records: Iterable[Any]) -> tuple[list[str], Iterator[Row]]:
     keys: dict[str, Any] = {}
     for number, record in enumerate(for_keys, 1):
         if not isinstance(record, dict):
@@ -31,19 +32,17 @@ def _table(for_keys: Iterable[Any], records: Iterable[Any]) -> Table:
     return names, ([record.get(name) for name in names] for record in records)
 
 
-def _lines(path: Path, encoding: str) -> Iterator[Any]:
-    with path.open(encoding=encoding) as file:
-        for number, line in enumerate(file, 1):
-            if line.strip():
-                try:
-                    yield json.loads(line)
-                except json.JSONDecodeError as error:
-                    raise ValueError(f"line {number:,} is not JSON: {error.msg}.") from None
+def _lines(file: TextFile) -> Iterator[Any]:
+    for number, line in enumerate(file.lines(), 1):
+        if line.strip():
+            try:
+                yield json.loads(line)
+            except json.JSONDecodeError as error:
+                raise ValueError(f"line {number:,} is not JSON: {error.msg}.") from None
 
 
-def _has_lines(path: Path, encoding: str) -> bool:
-    with path.open(encoding=encoding) as file:
-        first = list(islice(filter(str.strip, file), 2))
+def _has_lines(file: TextFile) -> bool:
+    first = list(islice(filter(str.strip, file.lines()), 2))
     try:
         return len(first) == 2 and isinstance(json.loads(first[0]), dict)
     except json.JSONDecodeError:

@@ -1,17 +1,20 @@
 import csv
+import gzip
 import json
 from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyreadstat
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from unstick.experiments.data.files import read_chunks, read_table
+from unstick.experiments.data.files import open_table, read_table
 from unstick.experiments.data.load import load_dataset
+from unstick.experiments.settings import FileOptions
 from unstick.programs.errors import UnstickError
 
 HEADER = ["id", "text", "label"]
@@ -24,6 +27,10 @@ ROWS = [
     ["006", "'tis but a scratch", "normal"],
 ]
 CLEAN = pd.DataFrame(ROWS, columns=HEADER)
+
+
+def read_chunks(path, size):
+    return open_table(path, FileOptions(), size).chunks
 
 
 def saved(name, content, encoding="utf-8"):
@@ -39,6 +46,17 @@ def workbook(**sheets):
             sheet.append(row)
     book.save("a.xlsx")
     return Path("a.xlsx")
+
+
+def zipped(path):
+    Path(f"{path}.gz").write_bytes(gzip.compress(path.read_bytes()))
+    return Path(f"{path}.gz")
+
+
+def with_value_labels(write, name):
+    coded = CLEAN.assign(label=(CLEAN["label"] == "toxic").astype("int32"))
+    write(coded, name, variable_value_labels={"label": {0: "normal", 1: "toxic"}})
+    return Path(name)
 
 
 def as_csv(**options):
@@ -74,6 +92,11 @@ FORMS = {
     "JSON Lines": lambda: saved("a.jsonl", LINES + "\n", "utf-8-sig"),
     "JSON Lines as .json": lambda: saved("a.json", LINES),
     "Parquet": lambda: CLEAN.to_parquet("a.parquet") or Path("a.parquet"),
+    "a table in .txt": lambda: saved("a.txt", "My study\n\n" + as_csv()),
+    "gzip": lambda: zipped(saved("a.csv", as_csv(sep=";"), "utf-16")),
+    "gzipped JSON Lines": lambda: zipped(saved("a.jsonl", LINES)),
+    "Stata": lambda: with_value_labels(pyreadstat.write_dta, "a.dta"),
+    "SPSS": lambda: with_value_labels(pyreadstat.write_sav, "a.sav"),
 }
 
 
@@ -87,7 +110,7 @@ def test_every_form_gives_the_same_dataset(form):
 @pytest.mark.parametrize("form", ["commas", "Excel", "JSON records", "JSON Lines", "Parquet"])
 def test_chunks_hold_every_row_once_in_order(form):
     chunks = list(read_chunks(FORMS[form](), 4))
-    assert [list(chunk.index) for chunk in chunks] == [[0, 1, 2, 3], [4, 5]]
+    assert [len(chunk) for chunk in chunks] == [4, 2]
     assert pd.concat(chunks).to_numpy().tolist() == ROWS
 
 
@@ -188,6 +211,8 @@ def test_a_header_alone_gives_one_empty_chunk():
         ("a.json", "[1, 2]", "record 1 is not an object"),
         ("a.parquet", "text", "Cannot read a.parquet"),
         ("a.xlsx", "text", "Cannot read a.xlsx"),
+        ("a.dta", "text", "Cannot read a.dta"),
+        ("a.csv.gz", "text", "Cannot read a.csv.gz"),
         ("a.pdf", "text", "should end in one of .csv"),
     ],
 )
@@ -207,3 +232,71 @@ def test_two_sheets_of_texts_are_not_guessed_between():
 def test_another_code_page_is_found_however_late_it_shows(text, encoding):
     path = saved("a.csv", "text,label\n" + "hello,a\n" * 20_000 + f"{text},b\n", encoding)
     assert read_table(path)["text"].iloc[-1] == text
+
+
+@pytest.mark.parametrize("line", [2, 30, 62])
+def test_a_stray_byte_in_utf8_is_named_and_garbles_nothing(line):
+    lines = [b"text,label", *(f"déjà vu {n} 😡,{n % 2}".encode() for n in range(60))]
+    lines.insert(line - 1, b"it\x92s fine,0")
+    Path("a.csv").write_bytes(b"\n".join(lines))
+    with pytest.raises(UnstickError, match=f"line {line} of a.csv is not utf-8.*--encoding"):
+        load_dataset("a.csv")
+
+
+def test_a_named_encoding_is_used_and_an_unknown_one_is_refused():
+    path = saved("a.csv", "text,label\nありがとう,a\nばか,b\n", "cp932")
+    rows = load_dataset(path, options=FileOptions(encoding="cp932")).rows
+    assert set(rows["text"]) == {"ありがとう", "ばか"}
+    with pytest.raises(UnstickError, match="--encoding klingon is unknown"):
+        load_dataset(path, options=FileOptions(encoding="klingon"))
+
+
+@pytest.mark.parametrize("form", ["a.csv", "a.tsv", "a.xlsx"])
+def test_a_file_with_no_header_is_read_by_a_flag(form):
+    rows = [row[1:] for row in ROWS]
+    if form == "a.xlsx":
+        workbook(data=rows)
+    else:
+        pd.DataFrame(rows).to_csv(form, header=False, index=False, sep=",\t"[form == "a.tsv"])
+    with pytest.raises(UnstickError, match="--no-header"):
+        load_dataset(form)
+    dataset = load_dataset(form, options=FileOptions(no_header=True))
+    assert sorted(dataset.rows[["text", "gold"]].to_numpy().tolist()) == sorted(rows)
+
+
+def test_a_codebook_sheet_is_never_taken_for_the_data():
+    data = [["said", "code"], *(row[1:] for row in ROWS)]
+    path = workbook(Data=data, Codebook=[["label", "Comment"], ["toxic", "insults a player"]])
+    with pytest.raises(UnstickError, match=r"'Data', 'Codebook'.*--sheet"):
+        load_dataset(path)
+    for way in {"options": FileOptions(sheet="data")}, {"text_column": "said"}:
+        assert "Read 6 rows of the sheet 'Data'" in load_dataset(path, **way).notes[0]
+    with pytest.raises(UnstickError, match=r"Unknown sheet 'Dat'.*Data, Codebook"):
+        load_dataset(path, options=FileOptions(sheet="Dat"))
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows():
+    rows = [[None, f"t{n // 3}" if n % 3 == 0 else None, *row[1:]] for n, row in enumerate(ROWS)]
+    book = openpyxl.load_workbook(workbook(data=[[], [None, "thread", "text", "label"], *rows]))
+    with pytest.raises(UnstickError, match="Fill each name down"):
+        load_dataset("a.xlsx", group_column="thread")
+    for cells in "B3:B5", "B6:B8":
+        book["data"].merge_cells(cells)
+    book.save("a.xlsx")
+    groups = load_dataset("a.xlsx", group_column="thread").rows["group"]
+    assert groups.value_counts().to_dict() == {"t0": 3, "t1": 3}
+
+
+@pytest.mark.parametrize("sides", [[""], ["train", "test"]])
+def test_a_folder_for_each_class(sides):
+    for number, (_, text, label) in enumerate(ROWS):
+        (folder := Path("mine", sides[number % len(sides)], label)).mkdir(
+            parents=True, exist_ok=True
+        )
+        saved(folder / f"{number}.txt", text + "\n")
+        saved(folder / ".DS_Store", "junk")
+    saved("mine/README.txt", "about")
+    dataset = load_dataset("mine")
+    assert sorted(dataset.rows[["text", "gold"]].to_numpy().tolist()) == sorted(r[1:] for r in ROWS)
+    assert set(dataset.rows["split"]) == set(sides)
+    assert dataset.notes[0] == "Passed over 1 file: 'README.txt'."

@@ -55,6 +55,8 @@ def test_a_file_never_runs_under_a_benchmarks_name():
         (["None", "NA", "some", ""], ["NA", "None", "some"]),
         (["1", "0", "NA", "#N/A"], ["1", "0"]),
         ([10, 9, 2], ["2", "9", "10"]),
+        (["C#", "food & drink", "C++"], ["C#", "C++", "food & drink"]),
+        ([["x"], ["y"], []], ["x", "y"]),
         (["是", "不是", "不是"], ["是", "不是"]),
         (["yes, fully", "yes", "no"], ["no", "yes", "yes, fully"]),
     ],
@@ -98,6 +100,8 @@ def test_merge_ignore_and_threshold():
         {"labels": ["joy|fear", "anger", "[]", None]},
         {"labels": [["joy", "fear"], ["anger"], [], None]},
         {"labels": ["['joy' 'fear']", '["anger"]', "[]", ""]},
+        {"labels": ["joy#fear", "anger", "none", None]},
+        {"labels": [[1, 1, 0], [0, 0, 1], [0, 0, 0], None]},
         {"Joy": [1, 0, 0, 1], "fear": ["1.0", "0", "0", ""], "anger": [False, True, False, False]},
     ],
 )
@@ -133,7 +137,7 @@ def test_coders_vote_and_the_adjudicator_wins():
     assert gold(dataset) == {"a": "x", "b": "x", "c": "y", "e": "y", "f": "y"}
     assert rows["disputed"].tolist() == [False, True, True, False, False]
     assert rows["coder:cy"].fillna("-").tolist() == ["x", "y", "-", "x", "-"]
-    assert "1 row where the coders tie" in said(dataset)
+    assert "1 text where the coders tie" in said(dataset)
     assert "1 row with no label" in said(dataset)
 
 
@@ -149,10 +153,11 @@ def test_repeats_merge_whatever_their_order():
     labels = ["toxic", "normal", "toxic", "toxic", "normal", "normal", "normal"]
     data = table(text=texts, label=labels)
     dataset = load_dataset(data, TOXICITY)
-    assert gold(dataset) == {"gg wp": "toxic", "EZ": "normal", "hi": "normal", "yo": "normal"}
-    assert sorted(dataset.rows["count"]) == [1, 1, 2, 3]
+    assert gold(dataset) == {"gg wp": "toxic", "hi": "normal", "yo": "normal"}
+    assert sorted(dataset.rows["count"]) == [1, 1, 3]
     assert "Merged 3 repeats" in said(dataset)
     assert "conflict for 2 repeated texts" in said(dataset)
+    assert "Left out 1 text whose labels tie" in said(dataset)
     for seed in range(3):
         assert load_dataset(data.sample(frac=1, random_state=seed), TOXICITY).rows.equals(
             dataset.rows
@@ -190,10 +195,9 @@ def test_ids_are_unique_and_groups_default_to_them():
 
 def test_the_text_column_is_found_only_where_that_is_clear():
     data = pd.DataFrame({"when": ["2024-01-01 10:00"], "said": ["good game"], "who": ["ann"]})
-    assert find_text_column(data, None) == "said"
-    assert find_text_column(data, "WHO") == "who"
+    assert find_text_column(data) == "said"
     with pytest.raises(UnstickError, match=r"'said', 'reply'.*--text-column"):
-        find_text_column(data.assign(reply="you too"), None)
+        find_text_column(data.assign(reply="you too"))
 
 
 @pytest.mark.parametrize(
@@ -201,6 +205,22 @@ def test_the_text_column_is_found_only_where_that_is_clear():
     [
         ({"label": ["x", "X"]}, {}, "only one class, 'x'"),
         ({"label": ["", None]}, {}, "holds no labels"),
+        (
+            {"target": ["a", "a", "b"], "stance": [0, 1, 1]},
+            {},
+            "'target', 'stance'.*--label-column",
+        ),
+        ({"label": [[1, 0, 0], [0, 1, 1]]}, {}, "vectors.*name the positions"),
+        ({"label": ["[1. 0.]", "[0. 1.]"]}, {}, "vectors"),
+        ({"label": ["1,0,0", "0,1,0"]}, {}, "vectors"),
+        ({"label": [[1, 0], [0, 1]]}, {"task": EMOTIONS}, "2 marks, and the task has 3"),
+        ({"label": ['{"a": 1}', "{'b': 1}"]}, {}, "objects or spans"),
+        ({"label": [[[0, 4, "ORG"]], []]}, {}, "objects or spans"),
+        ({"label": ["joy", "fear", "joy+fear"]}, {}, "one label or several"),
+        ({"label": ["joy", "anger", "joy;fear"]}, {}, "one label or several"),
+        ({"label": [["toxic", "normal"]]}, {"task": TOXICITY}, "multilabel = true"),
+        ({"text": [["a", "b"], "c"], "label": [0, 1]}, {}, "Row 1 of 'text' holds a list"),
+        ({"text": ["a", "a"], "label": [0, 1]}, {}, "every text of dataframe tie"),
         ({"label": [0, 0.5, 1]}, {}, "threshold"),
         ({"ann": [0, 1], "bo": [0, 1]}, {}, "'ann', 'bo'.*--label-column"),
         ({"label": [0, 1]}, {"label_columns": ["lable"]}, "Unknown column 'lable'"),
@@ -216,3 +236,77 @@ def test_the_text_column_is_found_only_where_that_is_clear():
 def test_what_is_unclear_is_refused_with_the_cause(columns, options, message):
     with pytest.raises(UnstickError, match=message):
         load_dataset(table(**columns), **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "texts"),
+    [
+        ("said", ["you are an idiot", "nice shot friend", "go away now"]),
+        ("said", ["谢谢你们打得很好", "你是个大笨蛋", "再来一局好不好"]),
+        ("said", ["you are such an idiot", "what a nice shot friend", "go away now you fool"] * 3),
+        ("chat_message", ["gg", "noob", "thanks"]),
+    ],
+)
+def test_a_usual_name_does_not_decide_against_another_column_of_texts(name, texts):
+    with pytest.raises(UnstickError, match=f"'{name}', 'comment'.*--text-column"):
+        find_text_column(pd.DataFrame({name: texts, "comment": "checked"}))
+
+
+def test_times_names_and_topics_are_no_rivals_of_the_text():
+    times = [f"Mon Mar 02 09:00:0{n} PST 2026" for n in range(3)]
+    data = table(at=times, by=["Ann Lee", "Bo Li", "Cy Young"], topic=["night buses"] * 3)
+    assert find_text_column(data) == "text"
+
+
+def test_one_line_says_what_was_read():
+    table(code=["x", "y", "y", ""]).to_csv("mine.csv", index=False)
+    assert load_dataset("mine.csv").notes[0] == (
+        "Read 4 rows of mine.csv: texts from 'text', labels from 'code'. "
+        "That gives 3 labelled texts: 'x' 1, 'y' 2. 'x' counts as positive."
+    )
+
+
+def test_nested_fields_have_dotted_names():
+    posts = [{"body": {"en": text}, "by": "z"} for text in ("good game all", "bad game all")]
+    data = pd.DataFrame({"post": posts, "coded": [{"tone": "x"}, {"tone": "y"}]})
+    dataset = load_dataset(data, label_columns=["coded.tone"], group_column="post.by")
+    assert gold(dataset) == {"good game all": "x", "bad game all": "y"}
+    assert set(dataset.rows["group"]) == {"z"}
+
+
+def test_a_test_file_is_the_fixed_split():
+    train = table(id=[1, 2, 3], label=list("xyx"))
+    test = pd.DataFrame({"Label": list("xyy"), "Text": list("Ade"), "id": [1, 2, 3]})
+    dataset = load_dataset(train, test_file=test)
+    sides = dataset.rows.groupby("split")["text"].agg(set).to_dict()
+    assert sides == {"train": {"b", "c"}, "test": {"A", "d", "e"}}
+    assert load_dataset(train, dataset.task, test_file=test).checksum == dataset.checksum
+    for first, second, message in [
+        (train, test[["Text"]], "needs the columns of --dataset"),
+        (train, test.assign(Label=""), "No row of --test-file"),
+        (train.assign(split="test"), test, "marks test rows already"),
+    ]:
+        with pytest.raises(UnstickError, match=message):
+            load_dataset(first, test_file=second)
+
+
+def test_a_row_for_each_coder_gives_what_a_column_for_each_does():
+    wide = table(ann=list("xxyyx"), bo=list("xyyy "), cy=list("y  x "), final=list("   x "))
+    long = wide.melt(["text", "final"], var_name="who", value_name="label")
+    first = load_dataset(wide, label_columns=["ann", "bo", "cy"], adjudicated_column="final")
+    second = load_dataset(long, coder_column="who", adjudicated_column="final")
+    assert gold(first) == {"a": "x", "c": "y", "d": "x", "e": "x"}
+    assert first.rows.equals(second.rows)
+    assert load_dataset(long, second.task).rows.equals(second.rows)
+    assert gold(load_dataset(long, adjudicated_column="final")) == gold(first)
+
+
+def test_a_coder_votes_once_however_often_the_text_repeats():
+    data = table(text=list("aaaaab"), who=list("pppqrp"), label=list("xxxyyx"))
+    assert gold(load_dataset(data, coder_column="who")) == {"a": "y", "b": "x"}
+
+
+def test_a_tie_on_one_of_several_labels_leaves_the_text_out():
+    data = table(text=list("aabb"), who=list("pqpq"), labels=["joy,fear", "joy", "anger", "anger"])
+    for coder in "who", None:
+        assert gold(load_dataset(data, EMOTIONS, coder_column=coder)) == {"b": ["anger"]}
