@@ -49,7 +49,7 @@ def infer_task(cells: pd.DataFrame, multilabel: bool) -> Task:
     check_classes(found, where)
     check_strays({value: counts[value] for value in found})
     if not multilabel and all(as_list(cell) is None for cell in values):
-        check_not_joined(sorted(found), where)
+        check_not_joined(found, where)
 
     order = sorted(found, key=lambda value: (number(value) is None, number(value) or 0, value))
     if len(order) == 2 and not multilabel:

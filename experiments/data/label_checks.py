@@ -6,7 +6,7 @@ from collections.abc import Collection
 from difflib import SequenceMatcher
 
 from unstick.experiments.data.cells import key, number
-from unstick.experiments.data.labels import RARE_SEPARATOR, as_list, as_vectors, parts
+from unstick.experiments.data.labels import as_list, as_vectors, joined_labels, parts
 from unstick.experiments.data.wording import listed
 from unstick.programs.errors import UnstickError
 from unstick.programs.task import LONGEST_LABEL, MAX_LABELS
@@ -34,17 +34,17 @@ def check_cells(cells: Collection[str], where: str) -> None:
 
 
 def check_not_joined(classes: Collection[str], where: str) -> None:
-    """A class that is made of other classes' parts may be several labels."""
-    pieces = {
-        name: [key(piece) for part in parts(name) for piece in RARE_SEPARATOR.split(part)]
-        for name in classes
-        if number(name) is None
-    }
-    uses = Counter(piece for own in pieces.values() for piece in set(own) if piece)
-    for name, own in pieces.items():
-        shared = [uses[piece] > 1 for piece in own]
+    """A class that is made of other classes, or of their parts, may be several labels."""
+    pieces = {name: [*map(key, parts(name))] for name in classes if number(name) is None}
+    uses = Counter(piece for own in pieces.values() for piece in set(own))
+    for name, own in sorted(pieces.items()):
         # Within one name, a comma has a space after it, and a bar or a semicolon is rare.
-        if len(own) > 1 and (all(shared) or (any(shared) and re.search(r"[;|]|,\S", name))):
+        is_list = len(own) > 1 and (
+            re.search(r"[;|]|,[^\s\d]", name)
+            or any(piece in classes for piece in own)
+            or all(uses[piece] > 1 for piece in own)
+        )
+        if is_list or joined_labels(name, classes):
             raise UnstickError(
                 f"{where} holds {name!r}, which may be one label or several. Give a task file "
                 "that lists the `labels`, with multilabel = true if a text can have several."

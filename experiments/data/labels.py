@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from itertools import compress, filterfalse
 from typing import Any
@@ -21,7 +21,7 @@ NO = {"0", "no", "false", "n"}
 MISSING = {"na", "n/a", "nan", "null", "none", "<na>"}
 SEPARATOR = re.compile(r"[,;|\n]")
 # These join labels too, but are as often part of one, as in `C#` or `food & drink`.
-RARE_SEPARATOR = re.compile(r"[#+/&]")
+RARE_SEPARATORS = [re.compile(r"[#+/&]| and "), re.compile(r"\s+")]
 BIT = r"(?:[01](?:\.0*)?|true|false)"
 # Without brackets, `1,0` is a number.
 VECTOR = re.compile(rf"[\[(] ?{BIT}(?:[ ,]+{BIT})+ ?[\])]|{BIT}(?:[ ,;|]+{BIT}){{2,}}")
@@ -45,6 +45,12 @@ def parts(cell: str) -> list[str]:
     """The labels in a cell that holds several."""
     items = as_list(cell)
     return [part for part in (SEPARATOR.split(cell) if items is None else items) if part.strip()]
+
+
+def joined_labels(cell: str, labels: Container[str]) -> list[str]:
+    """The pieces of a cell such as `joy+fear`, if each of them is one of the labels."""
+    splits = (separator.split(cell.strip()) for separator in RARE_SEPARATORS)
+    return next((own for own in splits if len(own) > 1 and all(key(p) in labels for p in own)), [])
 
 
 def as_vectors(cells: Iterable[str]) -> dict[str, list[bool]]:
@@ -143,9 +149,8 @@ class Codebook:
         return [name for name in self.task.names if name in found]
 
     def _split(self, part: str) -> list[str]:
-        pieces = RARE_SEPARATOR.split(part)
-        is_joined = key(part) not in self.meanings and all(key(p) in self.meanings for p in pieces)
-        return pieces if is_joined else [part]
+        known = self.meanings
+        return [part] if key(part) in known else (joined_labels(part, known) or [part])
 
     def _mark(self, value: str) -> bool | None:
         value = key(value)

@@ -39,9 +39,7 @@ def sniff(file: TextFile, options: FileOptions) -> tuple[str, list[list[str]]]:
     evidence = (sample[:SAMPLED_CHARACTERS].rpartition("\n")[0], sample.partition("\n")[0][:999])
     dialects = (clevercsv.Sniffer().sniff(part, delimiters=SEPARATORS) for part in evidence)
     usual = "," if file.suffix == ".csv" else "\t"
-    for separator in chain(
-        (found.delimiter for found in dialects if found and found.delimiter), [usual]
-    ):
+    for separator in chain((d.delimiter for d in dialects if d and d.delimiter), [usual]):
         rows = list(csv.reader(StringIO(sample), delimiter=separator))
         if len((top := rows[header_position(rows, options) :])[0]) > 1:
             return separator, list(filter(None, top))

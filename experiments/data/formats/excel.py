@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from unstick.experiments.data.columns import text_candidates
+from unstick.experiments.data.columns import is_column_name, text_candidates
 from unstick.experiments.data.formats.grid import table_in
 from unstick.experiments.data.formats.streams import open_bytes, uncompressed
 from unstick.experiments.data.formats.table import Table, sliced
@@ -14,6 +14,8 @@ from unstick.experiments.data.wording import listed
 from unstick.experiments.settings import FileOptions
 from unstick.programs.errors import unknown
 from unstick.programs.task import fold
+
+MOST_REMARKS = 10
 
 
 def read(path: Path, options: FileOptions, size: int) -> Table:
@@ -40,13 +42,19 @@ def _only_sheet(tables: dict[str, pd.DataFrame], text_column: str | None) -> str
     wanted = fold(text_column or "")
     found = [name for name, table in tables.items() if wanted in map(fold, table.columns)]
     found = found or [name for name, table in tables.items() if text_candidates(table)]
-    found = [name for name in found if len(tables[name])]
+    found = [name for name in found if not _is_remark(tables[name])]
     longest = max([*found, *tables], key=lambda name: len(tables[name]))
     if len(found := [name for name in tables if name in (*found, longest)]) > 1:
         raise ValueError(
             f"the sheets {listed(found)} could each hold the texts. Name one with --sheet."
         )
     return longest
+
+
+def _is_remark(table: pd.DataFrame) -> bool:
+    """Whether a sheet is no table, but a row of cells or a few lines such as a read-me."""
+    lines = len(table.columns) == 1 and not is_column_name(table.columns[0])
+    return bool(len(table) <= (MOST_REMARKS if lines else 0))
 
 
 def _table(sheet: Any, merged: bool, options: FileOptions) -> pd.DataFrame:

@@ -26,17 +26,20 @@ def table_in(
 
 
 def header_position(head: Sequence[Row], options: FileOptions) -> int:
-    """The first row with a cell, unless a later one shows two of a header's three signs."""
+    """The first row to show two signs of a header: a known name, more width, a title above."""
     filled = {at: cells for at, row in enumerate(head) if (cells := _filled(row))}
     if not filled:
         raise ValueError("it is empty.")
     first, has_columns = min(filled), median_high(map(len, filled.values())) > 1
+    is_padded, is_phrase = len(head[first]) > 1, " " in cell_text(head[first][0]).strip()
     for at in [] if options.no_header else list(filled)[:MOST_TITLE_ROWS]:
         above = [cells for earlier, cells in filled.items() if earlier < at]
         is_named = any(is_column_name(cell_text(cell), options.text_column) for cell in head[at])
         is_wider = all(cells[-1] < filled[at][-1] for cells in above)
-        is_wider &= has_columns or len(above) < 2 <= len(head[first]) or not above
-        is_titled = len(head[first]) > 1 and all(2 * len(row) <= len(filled[at]) for row in above)
+        is_wider &= has_columns or not above or (len(above) == 1 and is_padded)
+        is_titled = all(2 * len(cells) <= len(filled[at]) for cells in above)
+        # In a lone column of CSV, a heading is followed by texts with a space after their commas.
+        is_titled &= is_padded or (is_phrase and all(str(cell)[:1] != " " for cell in head[at]))
         if is_named + is_wider + (at > first and (is_titled or at - 1 not in filled)) >= 2:
             return at
     return first
@@ -66,5 +69,5 @@ def _body(rows: Iterable[Row], width: int, blank: str | None, first: int) -> Ite
                 "A text that holds the separator needs double quotes around it."
             )
         # In a single column, an empty cell is an empty text and not a gap in the table.
-        if len(row) == width == 1 or any(cell is not None and str(cell).strip() for cell in row):
+        if len(row) == width == 1 or (row and cell_text(row[0]).strip()) or _filled(row):
             yield row if len(row) == width else [*row, *[blank] * width][:width]

@@ -25,7 +25,9 @@ def _is_table(file: TextFile, options: FileOptions) -> bool:
     if all(sum(bool(cell.strip()) for cell in row) < 2 for row in rows):
         return False
     is_named = any(is_column_name(cell, options.text_column) for cell in rows[0])
-    is_even = len(rows) > 1 and sum(len(row) == len(rows[0]) for row in rows) >= 0.9 * len(rows)
+    # Prose seldom has a tab, so rows with one may differ in length.
+    fit = [len(row) > 1 if separator == "\t" else len(row) == len(rows[0]) for row in rows]
+    is_even = len(rows) > 1 and sum(fit) >= 0.9 * len(rows)
     # In prose, a space follows a comma.
     is_tight = separator == "\t" or not any(cell.startswith(" ") for cell in rows[0][1:])
     return is_named + is_even + is_tight >= 2

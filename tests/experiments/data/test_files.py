@@ -84,6 +84,9 @@ FORMS = {
     "Excel": lambda: workbook(data=[HEADER, *ROWS]),
     "Excel with a title": lambda: workbook(data=[["Study"], [], HEADER, *ROWS[:2], [], *ROWS[2:]]),
     "Excel with a codebook": lambda: workbook(codes=[["toxic", "rude"]], data=[HEADER, *ROWS]),
+    "Excel with a read-me": lambda: workbook(
+        data=[HEADER, *ROWS], about=[["By us"], ["In May too"]]
+    ),
     "JSON records": lambda: saved("a.json", CLEAN.to_json(orient="records", indent=1)),
     "JSON columns": lambda: saved("a.json", CLEAN.to_json()),
     "JSON split": lambda: saved("a.json", CLEAN.to_json(orient="split")),
@@ -157,6 +160,11 @@ def test_a_late_accent_decides_the_encoding_and_the_guess_is_stated():
 def test_a_single_column_keeps_its_commas_and_its_empty_texts():
     path = saved("a.csv", 'text\none, two\nthree, four\n""\n"five\nsix"\n')
     assert read_table(path)["text"].tolist() == ["one, two", "three, four", "", "five\nsix"]
+
+
+def test_remarks_above_a_header_in_the_users_own_words_are_skipped():
+    table = read_table(saved("a.csv", "# Wave 2\n# by us\nsaid,code\nhello,1\nbye,0\n"))
+    assert table.to_dict("list") == {"said": ["hello", "bye"], "code": ["1", "0"]}
 
 
 def test_a_header_above_an_unfilled_column_is_still_the_header():

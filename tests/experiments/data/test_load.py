@@ -58,7 +58,7 @@ def test_a_file_never_runs_under_a_benchmarks_name():
         (["C#", "food & drink", "C++"], ["C#", "C++", "food & drink"]),
         ([["x"], ["y"], []], ["x", "y"]),
         (["是", "不是", "不是"], ["是", "不是"]),
-        (["yes, fully", "yes", "no"], ["no", "yes", "yes, fully"]),
+        (["yes, fully", "yes, partly", "no"], ["no", "yes, fully", "yes, partly"]),
     ],
 )
 def test_labels_come_from_the_data(values, names):
@@ -217,6 +217,8 @@ def test_the_text_column_is_found_only_where_that_is_clear():
         ({"label": ['{"a": 1}', "{'b': 1}"]}, {}, "objects or spans"),
         ({"label": [[[0, 4, "ORG"]], []]}, {}, "objects or spans"),
         ({"label": ["joy", "fear", "joy+fear"]}, {}, "one label or several"),
+        ({"label": ["joy", "fear", "joy fear"]}, {}, "one label or several"),
+        ({"label": ["joy", "anger", "joy, fear"]}, {}, "one label or several"),
         ({"label": ["joy", "anger", "joy;fear"]}, {}, "one label or several"),
         ({"label": [["toxic", "normal"]]}, {"task": TOXICITY}, "multilabel = true"),
         ({"text": [["a", "b"], "c"], "label": [0, 1]}, {}, "Row 1 of 'text' holds a list"),
