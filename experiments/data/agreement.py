@@ -19,15 +19,18 @@ def coder_agreement(votes: pd.DataFrame, predictions: pd.Series) -> pd.DataFrame
     """
     sizes = votes.groupby("coder", observed=True).size()
     busiest = sizes.index[sizes.index.isin(sizes.nlargest(MOST_CODERS).index)]
-    coders = {name: votes[votes["coder"] == name].set_index("item")["label"] for name in busiest}
-    tested = votes[votes["id"].isin(predictions.index)].drop_duplicates("item")
-    model = tested.set_index("item")["id"].map(predictions).dropna()
+    own = {name: votes[votes["coder"] == name] for name in busiest}
+    coders = {name: given.set_index("row")["label"] for name, given in own.items()}
 
-    figures = [("coders", ALPHA, *alpha(votes.set_index("item")["label"]))] if coders else []
+    figures = [("coders", ALPHA, *alpha(votes.set_index("row")["label"]))] if coders else []
     figures += [
         (f"{a} and {b}", KAPPA, *kappa(coders[a], coders[b])) for a, b in combinations(coders, 2)
     ]
-    for name, labels in coders.items():
+    model = predictions.dropna()
+    for name, given in own.items():
+        # The model answers once for each text. A coder who changed their mind on it is left out.
+        tested = given[given["id"].isin(model.index)].drop_duplicates(["id", "label"])
+        labels = tested.drop_duplicates("id", keep=False).set_index("id")["label"]
         figures.append((f"model and {name}", KAPPA, *kappa(model, labels)))
         figures.append((f"model and {name}", ALPHA, *alpha(pd.concat([model, labels]))))
     table = pd.DataFrame(figures, columns=["between", "measure", "value", "n"])
@@ -52,8 +55,8 @@ def kappa(first: pd.Series, second: pd.Series) -> tuple[float, int]:
     # It is slow to import, and most runs have no coders.
     from sklearn.metrics import cohen_kappa_score
 
-    first, second = first.align(second, join="inner")
-    codes, labels = pd.factorize(pd.concat([first, second]))
+    shared = first.index.intersection(second.index)
+    codes, labels = pd.factorize(pd.concat([first.loc[shared], second.loc[shared]]))
     if len(labels) < 2:
-        return np.nan, len(first)
-    return float(cohen_kappa_score(*np.split(codes, 2))), len(first)
+        return np.nan, len(shared)
+    return float(cohen_kappa_score(*np.split(codes, 2))), len(shared)

@@ -46,7 +46,7 @@ def build_dataset(name: str, table: LabelledTable, task: Task | None) -> Dataset
     if rows.empty:
         raise UnstickError(f"The labels of every text of {name} tie. Add an --adjudicated-column.")
     rows, on_ids = _identify(rows, columns)
-    votes = votes.assign(id=rows["id"].reindex(votes["item"]).array)
+    votes = votes.assign(id=rows["id"].reindex(votes["item"]).array).drop(columns="item")
     of_coders = [column for column in rows if column.startswith(CODER) or column == "disputed"]
     rows = rows[COLUMNS + of_coders].sort_values("id", ignore_index=True)
     notes = [*table.notes, _describe(table, rows, task), *notes, *on_split, *on_votes, *on_ids]

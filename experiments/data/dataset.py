@@ -34,8 +34,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     #: The source is in flan-t5's training mixture, so that model may have seen the test rows.
     in_flan_training: bool = False
-    #: With several coders, a row for each vote on any text, ties too: `item` (a number for the
-    #: text), `coder`, `label`, and the `id` in `rows`, which a tie lacks.
+    #: With several coders, a row for each vote on any text, ties too: `row` (a number for what
+    #: was coded), `coder`, `label`, and the text's `id` in `rows`, which a tie lacks.
     votes: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property

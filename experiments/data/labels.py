@@ -96,7 +96,8 @@ class Codebook:
     def several_labels(self, cells: pd.DataFrame) -> pd.Series:
         """A list for each row, or None: from one column of lists, or a 0/1 column for each."""
         named = {column: self.meanings.get(key(column)) for column in cells.columns}
-        if len(named) == 1 and not any(named.values()):
+        # The columns of a file with no header are numbered, and so may labels be.
+        if len(named) == 1 and (not any(named.values()) or cells.columns[0].isdigit()):
             return self._read(self._by_position(cells.iloc[:, 0]), self._labels)
         if stray := [column for column, label in named.items() if label is None]:
             raise UnstickError(

@@ -19,13 +19,15 @@ def settle(
     Rows with one `key` are one item. `votes` and the adjudicator's `rulings` are indexed by row.
     """
     rows = rows.assign(item=pd.factorize(rows["key"])[0])
-    votes = votes.join(rows["item"], how="inner").reset_index(drop=True)
+    votes = votes.join(rows["item"], how="inner").reset_index(names="row")
     rulings = rulings[rulings.index.isin(rows.index)]
     items, coders = merge_repeats(rows), votes["coder"].nunique()
     items["count"] = _copies(rows, votes, task).reindex(items.index, fill_value=1)
     disputed = _as_written(votes, task).groupby("item")["label"].nunique() > 1
 
-    votes = one_for_each_coder(votes, task)
+    if task.columns.coder:
+        # A coder's rows of one text are one vote, and all coders' are one coded row.
+        votes = one_for_each_coder(votes, task).assign(row=lambda votes: votes["item"])
     voted = majority(votes["label"], votes["item"], task, task.threshold if coders else None)
     ruled = majority(rulings, rows.loc[rulings.index, "item"], task)
     items["gold"] = pd.concat([voted[~voted.index.isin(ruled.index)], ruled])
@@ -38,11 +40,12 @@ def settle(
     items = items.dropna(subset="gold")
     if coders < 2:
         return items, votes[:0], notes
-    votes = _as_written(votes, task)
     if coders <= MOST_CODERS:
-        for name, own in votes.groupby("coder", observed=False):
+        each = _as_written(one_for_each_coder(votes, task), task)
+        for name, own in each.groupby("coder", observed=False):
             items[f"{CODER}{name}"] = own.set_index("item")["label"]
-    return items.assign(disputed=disputed.reindex(items.index, fill_value=False)), votes, notes
+    items["disputed"] = disputed.reindex(items.index, fill_value=False)
+    return items, _as_written(votes, task), notes
 
 
 def _copies(rows: pd.DataFrame, votes: pd.DataFrame, task: Task) -> pd.Series:

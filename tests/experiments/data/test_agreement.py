@@ -17,7 +17,7 @@ def figures(model, **coders):
         for item, label in enumerate(labels)
         if label != "-"
     ]
-    votes = pd.DataFrame(rows, columns=["item", "id", "coder", "label"])
+    votes = pd.DataFrame(rows, columns=["row", "id", "coder", "label"])
     answers = pd.Series({str(item): label for item, label in enumerate(model) if label != "-"})
     table = coder_agreement(votes, answers)
     return {(row.between, row.measure): (row.value, row.n) for row in table.itertuples()}
@@ -70,6 +70,15 @@ def test_a_run_reports_agreement_on_every_coded_text_ties_too(coders, store):
     ]
     assert any("where the coders tie" in note for note in result.findings.notes)
     assert ("votes" in result.tables["disputed"]) == (coders > MOST_CODERS)
+
+
+def test_with_a_column_for_each_coder_every_row_counts_though_its_text_repeats():
+    rows = pd.DataFrame({"text": list("aaabc"), "p": list("xxyyx"), "q": list("xyxyy")})
+    dataset = load_dataset(rows, label_columns=["p", "q"])
+    table = coder_agreement(dataset.votes, pd.Series())
+    # 5 x and 5 y, with three rows in dispute.
+    assert table.iloc[0].tolist() == ["coders", ALPHA, pytest.approx(1 - 9 * 6 / 50), 5]
+    assert sorted(dataset.rows["gold"]) == ["x", "y"]
 
 
 def test_thousands_of_coders_make_no_table_wide_or_long():
