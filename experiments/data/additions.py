@@ -6,7 +6,9 @@ import pandas as pd
 
 from unstick.experiments.data.cells import as_text, folded
 from unstick.experiments.data.columns import beside, find_column
-from unstick.experiments.data.splits import Plan
+from unstick.experiments.data.near_copies import NearCopies
+from unstick.experiments.data.sampling import linked
+from unstick.experiments.data.splits import Plan, with_joined_groups
 from unstick.experiments.data.wording import counted
 from unstick.programs.task import Task
 
@@ -19,15 +21,24 @@ def with_training(plan: Plan, sheet: pd.DataFrame, task: Task) -> Plan:
     rows = sheet[["text", "gold"]].assign(
         id="added:" + texts, beside=beside(sheet, task.columns.show), count=1, validation=False
     )
-    rows = rows.assign(group=groups.where(groups != "", rows["id"]), split="train")[
-        ~texts.duplicated()
-    ]
+    rows = rows.assign(own_group=groups.where(groups != "", rows["id"]), split="train")
+    planned = pd.concat([plan.final, *(split.test for split in plan.splits)]).drop_duplicates("id")
+    joined = dict(zip(planned["own_group"], planned["group"], strict=True))
+    rows = rows.assign(group=[joined.get(own, own) for own in rows["own_group"]])
+    rows = rows[~texts.duplicated()]
+    both = pd.concat([planned, rows]).drop_duplicates("id")
+    copies = pd.Series(NearCopies.among(both, task).sets, both["id"])
 
     def extended(train: pd.DataFrame, *others: pd.DataFrame) -> pd.DataFrame:
         known = folded(pd.concat([train, *others])["text"])
-        apart = pd.concat([train[train["validation"]], *others])["group"]
-        new = rows[~folded(rows["text"]).isin(known) & ~rows["group"].isin(apart)]
-        return pd.concat([train, new], ignore_index=True)
+        apart = pd.concat([train[train["validation"]], *others])
+        new = rows[
+            ~folded(rows["text"]).isin(known)
+            & ~rows["group"].isin(apart["group"])
+            & ~rows["id"].map(copies).isin(apart["id"].map(copies))
+        ]
+        train = pd.concat([train, new], ignore_index=True)
+        return with_joined_groups(train, linked(train["group"], train["id"].map(copies)))
 
     splits = [replace(split, train=extended(split.train, split.test)) for split in plan.splits]
     final = splits[0].train if len(splits) == 1 else extended(plan.final)

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -23,7 +23,7 @@ class Population:
 
     #: Its label, or the rarest of its labels. The rarest stratum is 0.
     stratum: Indices
-    #: Rows that share a text or a group are one unit. Units are numbered by their hash.
+    #: Rows that share a group or a set of near copies are one unit. Units are numbered by their hash.
     unit: Indices
     #: Its place among the rows, by the hash of its text.
     rank: Indices
@@ -32,12 +32,15 @@ class Population:
 
     @classmethod
     def of(cls, rows: pd.DataFrame, task: Task) -> Self:
+        """`rows` has the columns of a Dataset, and `copies`."""
         texts = _hashes(folded(rows["text"]))
-        grouped = "group" in rows and (rows["group"] != rows["id"]).any()
-        units = _link(_hashes(rows["group"]), texts) if grouped else texts
-        ties = rows["id"].argsort().argsort() if "id" in rows else np.arange(len(rows))
+        groups = _hashes(rows["group"]) if (rows["group"] != rows["id"]).any() else texts
+        # A unit goes by one of its hashes. The smallest would favour large units as test rows.
+        units = pd.Series(groups.byteswap()).groupby(linked(groups, rows["copies"]))
+        names = units.transform("min").to_numpy().byteswap()
+        ties = rows["id"].argsort().argsort()
         rank = np.lexsort((ties, texts)).argsort()
-        return cls(_strata(rows, task), np.unique(units, return_inverse=True)[1], rank, task.binary)
+        return cls(strata(rows, task), np.unique(names, return_inverse=True)[1], rank, task.binary)
 
     def fixed_order(self, among: Indices) -> Indices:
         """Unit by unit, and within a stratum by hash. No seed changes it."""
@@ -60,10 +63,10 @@ class Population:
     def folds(self, count: int) -> Indices:
         """Each row's fold. Stratum by stratum, the next unit goes to the smallest fold."""
         sizes = np.bincount(self.unit)
-        strata = pd.Series(self.stratum).groupby(self.unit).min().to_numpy()
+        rarest = pd.Series(self.stratum).groupby(self.unit).min().to_numpy()
         loads = [(0, fold) for fold in range(count)]
         assigned = np.empty(len(sizes), dtype=np.intp)
-        for unit in np.lexsort((-sizes, strata)):
+        for unit in np.lexsort((-sizes, rarest)):
             load, assigned[unit] = loads[0]
             heapq.heapreplace(loads, (load + sizes[unit], assigned[unit]))
         return assigned[self.unit]
@@ -75,10 +78,10 @@ class Population:
         """
         rows = pd.DataFrame({"turn": turns, "stratum": self.stratum[among]})
         units = rows.groupby("turn")["stratum"].agg(stratum="min", rows="size")
-        strata = units.groupby("stratum")["rows"]
+        sizes = units.groupby("stratum")["rows"]
         # How far through its stratum the middle of each unit lies.
-        place = (strata.cumsum() - units["rows"] / 2) / strata.transform("sum")
-        place = place.where(strata.cumcount() >= first, strata.cumcount() - first)
+        place = (sizes.cumsum() - units["rows"] / 2) / sizes.transform("sum")
+        place = place.where(sizes.cumcount() >= first, sizes.cumcount() - first)
         return among[np.lexsort((self.rank[among], turns, place.loc[turns].to_numpy()))]
 
 
@@ -88,16 +91,19 @@ def _hashes(texts: pd.Series) -> NDArray[np.uint64]:
     return np.frombuffer(digests, dtype=">u8").astype(np.uint64)
 
 
-def _link(groups: NDArray[np.uint64], texts: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Groups that share a text become one, under the smallest of their hashes."""
-    count = len(groups)
-    group, text = pd.factorize(groups)[0], pd.factorize(texts)[0]
-    edges = coo_array((np.ones(count), (group, count + text)), shape=(2 * count, 2 * count))
-    component = connected_components(edges, directed=False)[1][group]
-    return np.asarray(pd.Series(groups).groupby(component).transform("min"))
+def connected(pairs: Indices, count: int) -> Indices:
+    """For each of `count` nodes, the number of the component that these edges put it in."""
+    edges = coo_array((np.ones(len(pairs), dtype=bool), tuple(pairs.T)), shape=(count, count))
+    return np.asarray(connected_components(edges, directed=False)[1], dtype=np.intp)
 
 
-def _strata(rows: pd.DataFrame, task: Task) -> Indices:
+def linked(first: ArrayLike, second: ArrayLike) -> Indices:
+    """A number for each row, which is the same for rows that share either value."""
+    one, other = pd.factorize(first)[0], pd.factorize(second)[0]
+    return np.asarray(connected(np.stack([one, len(one) + other], axis=1), 2 * len(one))[one])
+
+
+def strata(rows: pd.DataFrame, task: Task) -> Indices:
     chosen = task.encode(rows["gold"].tolist())
     by_name = np.argsort(task.names)
     rarest_first = by_name[chosen.sum(axis=0)[by_name].argsort(kind="stable")]

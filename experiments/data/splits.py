@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unstick.experiments.data.dataset import Dataset
+from unstick.experiments.data.near_copies import find_near_copies
 from unstick.experiments.data.sampling import Indices, Population
 from unstick.experiments.data.wording import counted, left_out, listed
 from unstick.programs.errors import UnstickError
@@ -20,7 +21,10 @@ VALIDATION_SHARE = 1 / 3
 
 @dataclass(frozen=True)
 class Split:
-    """`train` has a boolean column `validation`: the rows that no optimizer searches on."""
+    """`train` has a boolean column `validation`: the rows that no optimizer searches on.
+
+    Near copies have one `group`. `own_group` is the group that the Dataset gave a row.
+    """
 
     train: pd.DataFrame
     test: pd.DataFrame
@@ -38,9 +42,11 @@ class Plan:
 def plan_splits(
     dataset: Dataset, train_size: int | None, test_size: int | None, folds: int | None, seed: int
 ) -> Plan:
-    rows, task = dataset.rows, dataset.task
     _check_request(dataset, train_size, test_size, folds, seed)
-    population, rng = Population.of(rows, task), np.random.default_rng(seed)
+    rows, on_copies = find_near_copies(dataset.rows, dataset.task)
+    population, rng = Population.of(rows, dataset.task), np.random.default_rng(seed)
+    rows = with_joined_groups(rows.assign(own_group=rows["group"]), population.unit)
+    rows = rows.drop(columns="copies")
     sized = train_size is not None or test_size is not None
     if folds is None and not sized and len(rows) < FOLDS_BELOW and (rows["split"] == "").all():
         folds = DEFAULT_FOLDS
@@ -64,7 +70,7 @@ def plan_splits(
         if folds > (units := population.unit.max() + 1):
             raise UnstickError(
                 f"{folds} folds need at least {folds} distinct texts or groups, and "
-                f"{dataset.name} has {units}."
+                f"{dataset.name} has {units}. Near copies count as one text."
             )
         fold = population.folds(folds)
         splits = [
@@ -73,7 +79,13 @@ def plan_splits(
         ]
         final = training(np.arange(len(rows)))
         notes = [f"Cross-validation in {folds} folds tests each of the {counted(len(rows))} once."]
-    return Plan(splits, final, (*notes, *_check_classes(dataset, splits)))
+    return Plan(splits, final, (*on_copies, *notes, *_check_classes(dataset, splits)))
+
+
+def with_joined_groups(rows: pd.DataFrame, units: Indices) -> pd.DataFrame:
+    """The rows of each unit get one group: the first of theirs, by name."""
+    codes, names = pd.factorize(rows["group"], sort=True)
+    return rows.assign(group=names[pd.Series(codes).groupby(units).transform("min")])
 
 
 def _split_once(
@@ -109,7 +121,8 @@ def _split_once(
     if not len(test) or not free.any():
         raise UnstickError(
             f"Testing on {len(test):,} of {counted(len(rows))} leaves nothing to "
-            f"{'train' if len(test) else 'test'} on. No text or group may be on both sides."
+            f"{'train' if len(test) else 'test'} on. No text, near copy or group may be on "
+            "both sides."
         )
     if train_size is not None and train_size > free.sum():
         raise UnstickError(
@@ -168,7 +181,8 @@ def _check_classes(dataset: Dataset, splits: list[Split]) -> list[str]:
             raise UnstickError(
                 f"The class {lacking.index[0]!r} is too small to split: of its "
                 f"{counted(lacking.iloc[0])}, none is among the {len(rows):,} for {part}. "
-                "Label more of it, or use larger sizes or more groups."
+                "Near copies stay on one side. Label more of it, or use larger sizes or more "
+                "groups."
             )
         absent[part] |= set(lacking.index)
     where = " of every fold" if len(splits) > 1 else ""
