@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import pandas as pd
+
 from unstick.experiments.conditions import Condition
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.data.splits import Plan
@@ -33,5 +35,6 @@ class Job:
         elif not condition.fixed:
             items += len(final) + sum(len(split.train) for split in splits if condition.fits_rule)
         calls = items * condition.calls_an_item + self.searches * condition.search_calls(self.setup)
+        rows = final if len(splits) > 1 else pd.concat([final, splits[0].test])
         with self.setup.model.budget.frozen():
-            return condition.typical(self.setup).workload(splits[0].test, calls)
+            return condition.typical(self.setup).workload(rows, calls)

@@ -26,11 +26,13 @@ from unstick.optimizers.proposer import Proposer
 from unstick.optimizers.setup import Setup
 from unstick.programs.checks import check_readable
 from unstick.programs.counts import Objective
+from unstick.programs.embeddings import MULTILINGUAL_NOTE
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model
 from unstick.programs.models.budget import BudgetError
+from unstick.programs.program import Program
 from unstick.tracking.export import Export
-from unstick.tracking.findings import RESULTS_FORMAT, RUN_ID, Chart, Findings
+from unstick.tracking.findings import REFERENCE, RESULTS_FORMAT, RUN_ID, THRESHOLD, Chart, Findings
 from unstick.tracking.folder import UNFINISHED, check_folder, results_folder, save
 from unstick.tracking.runs import ParentRun
 
@@ -89,7 +91,7 @@ class Study:
         jobs = []
         for model in self.open_models():
             for dataset, chosen, objective, seed, plan in plans:
-                self._check_fit(dataset, plan, model)
+                self._check_fit(dataset, plan, model, chosen)
                 setup = Setup(
                     dataset.task,
                     model,
@@ -112,6 +114,7 @@ class Study:
                     name = f"{condition.name}, {job.setup.model.name} on {job.dataset.name}"
                     with self.progress.step(name, job.setup.model, calls, tokens):
                         run.entries.extend(run_condition(condition, job.setup, job.plan))
+                    self._note_encoder(run.entries[-1].fits[0].program)
         return self.runs[-len(jobs) :]
 
     def conduct(
@@ -124,6 +127,7 @@ class Study:
         confirm_spend(preview, self.settings)
         with ParentRun(self.title) as parent, self._keeping_what_is_finished(parent):
             findings, exports = work()
+            findings.summary.extend(_on_reading(self.first_seed_runs))
             findings.facts[RUN_ID] = parent.id
             saved = save(findings, exports, self.out)
             problem = parent.log(findings, exports, saved)
@@ -177,12 +181,39 @@ class Study:
                 message += f" The finished conditions are in {self.out / UNFINISHED}."
             raise BudgetError(message) from None
 
-    def _check_fit(self, dataset: Dataset, plan: Plan, model: Model) -> None:
-        self.note(*check_readable(model, plan.splits[0].test["text"], dataset.name))
+    def _note_encoder(self, program: Program) -> None:
+        self.note(*(note for note in program.notes() if note == MULTILINGUAL_NOTE))
+
+    def _check_fit(
+        self, dataset: Dataset, plan: Plan, model: Model, conditions: Sequence[Condition]
+    ) -> None:
+        # Zero-shot always runs, even where the user has asked only for what needs no Model.
+        asked = [condition for condition in conditions if condition.name != REFERENCE]
+        needed = not asked or any(condition.calls_an_item for condition in asked)
+        self.note(*check_readable(model, plan.splits[0].test["text"], dataset.name, needed))
         if dataset.in_flan_training and "flan" in model.name.lower():
             self.note(
                 f"{model.name} was trained on some of {dataset.name}, which may flatter it here."
             )
+
+
+def _on_reading(runs: Sequence[Run]) -> Iterator[str]:
+    """How many test items were cut, and how many could not be read, under which Conditions."""
+    for run in runs:
+        counts: dict[str, dict[str, int]] = {}
+        for entry in run.entries:
+            name, rows = entry.name.removesuffix(THRESHOLD), entry.predictions
+            for what, flags in (
+                ("shortened to fit", rows["shortened"]),
+                ("that could not be read, and got no label", rows["status"] == "unreadable"),
+            ):
+                if flags.any():
+                    counts.setdefault(what, {})[name] = flags.sum()
+        for what, own in counts.items():
+            by_count = pd.Series(list(own)).groupby(list(own.values())).agg(", ".join)
+            each = "; ".join(f"{count:,} under {names}" for count, names in by_count.items())
+            where = f" ({entry.setup.model.name} on {run.dataset.name})" if len(runs) > 1 else ""
+            yield f"Test items {what}, of {len(rows):,}{where}: {each}."
 
 
 def _sizes(run: Run | None) -> dict[str, int]:

@@ -6,10 +6,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from unstick.optimizers.setup import Setup
+from unstick.programs.checks import mark_unreadable
 from unstick.programs.counts import Flags, Floats
-from unstick.programs.embeddings import Encoder
 from unstick.programs.examples import fold_numbers
-from unstick.programs.features import ENCODER, TextFeatures
+from unstick.programs.features import TextFeatures
 from unstick.programs.panel import Panel
 from unstick.programs.predictions import Scores
 from unstick.programs.program import Search, as_items
@@ -24,8 +24,9 @@ STRENGTHS = (0.002, 0.006, 0.02, 0.06, 0.2)
 def supervised(setup: Setup) -> Panel:
     """It has the panel's encoder and its way of fitting a rule, and its own tuned penalty."""
     task, rows = setup.task, setup.train
-    features = TextFeatures(Encoder(ENCODER))
-    vectors = features(as_items(rows))["embedding"]
+    items = as_items(rows)
+    features = TextFeatures.fit(items, ngrams=False)
+    vectors = features(items)["embedding"]
     gold, folds = task.encode(rows["gold"]), fold_numbers(rows, task, FOLDS, setup.seed)
 
     def out_of_fold(strength: float) -> Floats:
@@ -39,8 +40,10 @@ def supervised(setup: Setup) -> Panel:
     losses = {s: log_loss(gold.ravel(), p.ravel(), labels=[False, True]) for s, p in tried.items()}
     best = min(losses, key=losses.__getitem__)
     program = Panel(task, None, features, _regress(vectors, gold, best, task))
-    program.search = Search(out_of_fold=Scores.of(tried[best]))
-    return program.with_rule(Rule.fit(tried[best], tried[best], setup.objective))
+    scores = Scores.of(tried[best])
+    mark_unreadable(scores, features.unreadable_out_of_fold(items, folds))
+    program.search = Search(out_of_fold=scores)
+    return program.with_rule(Rule.fit(scores.probabilities, scores.probabilities, setup.objective))
 
 
 def _regress(vectors: Floats, gold: Flags, strength: float, task: Task) -> Readout:

@@ -1,47 +1,76 @@
 """Signs that a Model cannot do a job at all. Stopping then beats a confident wrong figure."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 import numpy as np
 import pandas as pd
+import regex
 from numpy.typing import NDArray
 
 from unstick.programs.counts import Flags, Floats
 from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model
+from unstick.programs.predictions import Scores
 
 TEXTS_TO_READ = CHARACTERS_TO_READ = 1000
+LETTERS, SYMBOL = regex.compile(r"\p{L}[\p{L}\p{M}]*"), regex.compile(r"[\p{S}\p{N}]")
+
+# For each word, the share of its characters that something can read.
+ReadableShare = Callable[[Sequence[str]], Sequence[float]]
 
 
-def unreadable(model: Model, texts: Iterable[str]) -> Flags:
-    """Whether most of each text's letters reach the Model as its token for the unknown."""
-    return _lost_shares(model, texts, lambda known: 1 - known) > 0.5
+def unreadable(share: ReadableShare, texts: Iterable[str]) -> Flags:
+    """Whether most of each text's letters are lost, as in a tokenizer's token for the unknown."""
+    return _lost_shares(share, texts, lambda known: 1 - known) > 0.5
 
 
-def check_readable(model: Model, texts: Iterable[str], source: str) -> list[str]:
-    """Stricter than `unreadable`: one unknown letter spoils a word. Returns a note if only some
-    of the texts are mostly spoiled."""
-    spoiled = _lost_shares(model, islice(texts, TEXTS_TO_READ), lambda known: known < 1) > 0.5
-    finding = (
-        f"{model.name} cannot spell most words in {spoiled.mean():.0%} of the texts of {source}."
-    )
-    if spoiled.mean() > 0.5:
-        raise UnstickError(f"{finding} Choose a model whose tokenizer knows their script.")
-    return [finding] if spoiled.mean() >= 0.01 else []
+def misspelt(share: ReadableShare, texts: Iterable[str]) -> Flags:
+    """Stricter than `unreadable`: one unknown letter spoils a word."""
+    return _lost_shares(share, texts, lambda known: known < 1) > 0.5
 
 
-def _lost_shares(model: Model, texts: Iterable[str], loss: Callable[[float], float]) -> Floats:
+def mark_unreadable(scores: Scores, lost: Flags) -> None:
+    scores.status[lost], scores.probabilities[lost] = "unreadable", np.nan
+
+
+def check_readable(
+    model: Model, texts: Iterable[str], source: str, needed: bool = True
+) -> list[str]:
+    """Stop if the Model is `needed` and most texts are `misspelt`. Returns a note if some are."""
+    spoiled = misspelt(model.readable_share, islice(texts, TEXTS_TO_READ)).mean()
+    finding = f"{model.name} cannot spell most words in {spoiled:.0%} of the texts of {source}."
+    if spoiled > 0.5 and needed:
+        raise UnstickError(
+            f"{finding} Choose a model whose tokenizer knows their script, or optimize with "
+            "--conditions supervised, which uses no language model."
+        )
+    return [finding] if spoiled >= 0.01 else []
+
+
+def spelled_words(text: str) -> list[str]:
+    """Its runs of letters. A text that has none says all that it says in emoji, or in digits."""
+    return list(LETTERS.findall(text) or SYMBOL.findall(text))
+
+
+def _lost_shares(
+    share: ReadableShare, texts: Iterable[str], loss: Callable[[float], float]
+) -> Floats:
     """`loss` turns the share of a word's letters that are known into the share that is lost."""
     starts = (text[:CHARACTERS_TO_READ] for text in texts)
-    words = [[] if text.isascii() else re.findall(r"[^\W\d_]+", text) for text in starts]
-    foreign = list({word for its in words for word in its if not word.isascii()})
-    known = model.readable_share(foreign) if foreign else []
+    words = [
+        [] if text.isascii() and LETTERS.search(text) else spelled_words(text) for text in starts
+    ]
+    foreign = list({word for its in words for word in its if not _is_plain(word)})
+    known = share(foreign) if foreign else []
     lost = {word: len(word) * loss(share) for word, share in zip(foreign, known, strict=True)}
     return np.array(
         [sum(lost.get(word, 0) for word in its) / max(sum(map(len, its)), 1) for its in words]
     )
+
+
+def _is_plain(word: str) -> bool:
+    return word.isascii() and word.isalnum()
 
 
 def check_answers(status: NDArray[np.object_], model: Model, asked: str) -> None:

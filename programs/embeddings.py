@@ -1,20 +1,31 @@
 """Sentence embeddings, cached like a Model's answers."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import dspy
 import numpy as np
+import regex
+from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
+from tokenizers import Tokenizer
 
+from unstick.programs.counts import Flags
 from unstick.programs.errors import UnstickError
 from unstick.programs.folders import cache_folder
 from unstick.programs.models.cache import Cache
 from unstick.programs.models.local.source import locate, quieten_transformers
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MULTILINGUAL_NOTE = (
+    f"Many training texts are not in English, so the sentence encoder is {MULTILINGUAL_ENCODER}."
+)
+NOT_LATIN = regex.compile(r"[[\p{L}\p{M}]--[\p{Latin}\p{Inherited}]]", regex.V1)
 HOSTED = "openai/"
 # What these families were trained to see before a text. BGE needs none to compare two texts.
 PREFIXES = {"e5-": "query: ", "instructor-": "Represent the statement: "}
@@ -46,6 +57,45 @@ class Encoder:
     @cached_property
     def _cache(self) -> Cache:
         return Cache(cache_folder())
+
+    @property
+    def record(self) -> dict[str, str]:
+        """What an export says about it."""
+        return {"name": self.name, "revision": self.revision}
+
+    def notes(self) -> list[str]:
+        return [MULTILINGUAL_NOTE] if self.name == MULTILINGUAL_ENCODER else []
+
+    @property
+    def tokenizer(self) -> Any:
+        return _tokenizer(self.name, self.revision)
+
+    def readable_share(self, words: Sequence[str], alphabet: str | None = None) -> list[float]:
+        """For each word, the share of its characters that the tokenizer knows.
+
+        An English encoder spells some other scripts and understands none. Given an `alphabet` of
+        the letters that a classifier has learnt to read through it, the others are lost too.
+        """
+        shares = []
+        for word, tokens in zip(words, self.tokenizer.encode_batch(list(words)), strict=True):
+            spans = zip(tokens.ids, tokens.offsets, strict=True)
+            lost = {at for id_, span in spans if id_ in self._unknown for at in range(*span)}
+            if alphabet is not None and self.name != MULTILINGUAL_ENCODER:
+                lost |= {at.start() for at in NOT_LATIN.finditer(word) if at[0] not in alphabet}
+            shares.append(1 - len(lost) / len(word))
+        return shares
+
+    @cached_property
+    def _unknown(self) -> set[int | None]:
+        return {self.tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
+
+    def shortens(self, texts: Sequence[str]) -> Flags:
+        """Whether each text loses its end."""
+        encoded = self.tokenizer.encode_batch([self.prefix + t[:MOST_CHARACTERS] for t in texts])
+        pairs = zip(texts, encoded, strict=True)
+        return np.array(
+            [len(text) > MOST_CHARACTERS or bool(tokens.overflowing) for text, tokens in pairs]
+        )
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         inputs = [text[:MOST_CHARACTERS] for text in texts]
@@ -83,6 +133,22 @@ def _encode(network: Any, texts: list[str], prefix: str) -> Vectors:
         for batch in batches(order, lengths, TOKENS_A_BATCH)
     ]
     return np.concatenate(vectors)[np.argsort(order)]
+
+
+@cache
+def _tokenizer(name: str, revision: str) -> Any:
+    """Without the weights, which a rerun on cached embeddings never loads."""
+    try:
+        vocabulary, settings = (
+            Path(hf_hub_download(name, file, revision=revision)).read_text(encoding="utf-8")
+            for file in ("tokenizer.json", "sentence_bert_config.json")
+        )
+    except OSError as error:
+        raise UnstickError(f"Cannot get the tokenizer of the encoder {name}: {error}") from None
+    tokenizer = Tokenizer.from_str(vocabulary)
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(json.loads(settings)["max_seq_length"])
+    return tokenizer
 
 
 @cache

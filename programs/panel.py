@@ -1,26 +1,30 @@
 """The Program that combines a memory of labelled rows with a Model's answers to a few questions."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
+from unstick.programs.checks import mark_unreadable, misspelt
 from unstick.programs.counts import Flags, Floats
 from unstick.programs.embeddings import Encoder
 from unstick.programs.features import TextFeatures, ask
 from unstick.programs.models.base import Model
 from unstick.programs.predictions import Scores
-from unstick.programs.program import Arrays, Program
+from unstick.programs.program import Arrays, Program, as_items
 from unstick.programs.prompt import Item
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.readout import Readout
 from unstick.programs.rule import Rule
+from unstick.programs.saving import WholeState
 from unstick.programs.task import Task
 
 # The question that is the zero-shot prompt.
 PLAIN = "plain"
+DEFINED = "with the definition"
 
 
 @dataclass(frozen=True)
@@ -69,23 +73,44 @@ class Panel(Program):
 
     def _score(self, items: list[Item]) -> Scores:
         blocks = self.features(items)
-        scores = Scores.of(self.memory(blocks))
-        open_ = unsettled(scores.probabilities, self.rule, self.policy.doubt)
-        if self.whole is None or not open_.any():
-            return scores
-
-        blocks = {name: block[open_] for name, block in blocks.items()}
-        asked, answers = [item for item, on in zip(items, open_, strict=True) if on], {}
-        for name, question in self.questions.items():
-            more, answers[name] = ask(name, question, asked, name in self.policy.with_state)
-            blocks |= more
-        probabilities = self.whole(blocks)
-        nudges = loyal(answers[PLAIN], self.policy.loyalty, self.task)
-        status = joint_status(list(answers.values()))
-        probabilities[status != "ok"] = np.nan
-        shortened = np.any([answer.shortened for answer in answers.values()], axis=0)
-        scores.place(open_, Scores(probabilities, status, shortened, nudges))
+        scores, lost = Scores.of(self.memory(blocks)), self.features.unreadable(items)
+        open_ = lost | unsettled(scores.probabilities, self.rule, self.policy.doubt)
+        mark_unreadable(scores, lost)
+        if self.whole is not None and open_.any():
+            blocks = {name: block[open_] for name, block in blocks.items()}
+            asked, answers = list(compress(items, open_)), {}
+            for name, question in self.questions.items():
+                more, answers[name] = ask(name, question, asked, name in self.policy.with_state)
+                blocks |= more
+            probabilities = self.whole(blocks)
+            nudges = loyal(answers[PLAIN], self.policy.loyalty, self.task)
+            status = joint_status(list(answers.values()))
+            probabilities[status != "ok"] = np.nan
+            shortened = np.any([answer.shortened for answer in answers.values()], axis=0)
+            combined = Scores(probabilities, status, shortened, nudges)
+            self.leave_to_model(combined, lost[open_], asked, answers)
+            scores.place(open_, combined)
+        scores.shortened[self.features.shortens(items)] = True
         return scores
+
+    def leave_to_model(
+        self, scores: Scores, lost: Flags, items: list[Item], answers: dict[str, Scores]
+    ) -> None:
+        """Where the memory cannot read a text, put the Model's own answer, if it can."""
+        assert self.model is not None
+        own = answers[PLAIN] if self.policy.loyalty else answers.get(DEFINED, answers[PLAIN])
+        scores.probabilities[lost], scores.status[lost] = own.probabilities[lost], own.status[lost]
+        # The rule was fitted to the combination, so it is undone here.
+        scores.nudges[lost] = -np.array(self.rule.shifts or 0.0)
+        texts = (item.text for item in items)
+        mark_unreadable(scores, lost & misspelt(self.model.readable_share, texts))
+
+    def named_parameters(self) -> list[tuple[str, Any]]:
+        """Its questions are left out: the weights fit only their present wording."""
+        return [("state", WholeState(self))]
+
+    def notes(self) -> list[str]:
+        return [*super().notes(), *self.features.encoder.notes()]
 
     def describe(self) -> str:
         ngrams = " and character n-grams" if self.features.rarity is not None else ""
@@ -107,20 +132,21 @@ class Panel(Program):
         return "\n".join(lines)
 
     def workload(self, rows: pd.DataFrame, count: int) -> tuple[int, int]:
-        asked = round(count * self.policy.asked_share)
+        lost = self.features.unreadable(as_items(rows)).mean()
+        asked = round(count * (lost + (1 - lost) * self.policy.asked_share))
         each = [question.workload(rows, asked) for question in self.questions.values()]
         return sum(calls for calls, _ in each), sum(tokens for _, tokens in each)
 
     def holds(self) -> str:
         return (
-            "No text word for word, though a question may quote a word that the model used for "
-            "some. `parts.npz` has weights fitted on all of them."
+            "None as an example, though a question may quote a word that the model used for some. "
+            "`parts.npz` has weights fitted on all of them, and `program.json` their alphabet."
         )
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
-        encoder = self.features.encoder
         settings = {
-            "encoder": {"name": encoder.name, "revision": encoder.revision},
+            "encoder": self.features.encoder.record,
+            "alphabet": self.features.alphabet,
             "policy": TypeAdapter(Policy).dump_python(self.policy, mode="json"),
             "questions": {
                 name: {
@@ -148,6 +174,7 @@ class Panel(Program):
             TextFeatures(
                 Encoder(settings["encoder"]["name"], settings["encoder"]["revision"]),
                 arrays.get("rarity"),
+                settings.get("alphabet"),
             ),
             Readout.from_arrays(arrays, "memory", task.multilabel),
             questions,

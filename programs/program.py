@@ -11,10 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unstick.programs.counts import Floats
+from unstick.programs.errors import UnstickError
+from unstick.programs.items import as_items as as_items
 from unstick.programs.models.base import Model
 from unstick.programs.predictions import PROBABILITY, Scores
 from unstick.programs.prompt import Item
 from unstick.programs.rule import Rule
+from unstick.programs.saving import WholeState
 from unstick.programs.task import Label, Task
 
 Arrays = dict[str, NDArray[Any]]
@@ -64,7 +67,7 @@ class Program(dspy.Module):  # type: ignore[misc]
         raise NotImplementedError
 
     def holds(self) -> str:
-        """What its export gives away of the training texts, in a sentence."""
+        """What its export gives away of the training texts, in a sentence, if anything."""
         raise NotImplementedError
 
     def workload(self, rows: pd.DataFrame, count: int) -> tuple[int, int]:
@@ -77,7 +80,7 @@ class Program(dspy.Module):  # type: ignore[misc]
 
     def score(self, texts: Iterable[Any] | pd.DataFrame) -> Scores:
         """An empty text gets the status "empty", and is never shown to the Model."""
-        items = as_items(texts)
+        items = as_items(texts, self.task.columns)
         filled = np.array([bool(item.text.strip()) for item in items], dtype=bool)
         scores = Scores.blank(len(items), len(self.task.labels))
         if filled.any():
@@ -96,7 +99,7 @@ class Program(dspy.Module):  # type: ignore[misc]
         return pd.DataFrame(columns | dict(zip(names, scores.probabilities.T, strict=True)))
 
     def annotate(self, texts: Iterable[Any] | pd.DataFrame) -> pd.DataFrame:
-        """Predictions for texts, or for a table with a `text` column and perhaps a `beside` one."""
+        """Predictions for texts, or for a table with the texts and the Task's shown columns."""
         predictions = self.decide(self.score(texts))
         if isinstance(texts, pd.Series | pd.DataFrame):
             predictions.index = texts.index
@@ -129,6 +132,9 @@ class Program(dspy.Module):  # type: ignore[misc]
         labels = zip(self.task.decode(chosen), scores.valid, strict=True)
         return [label if valid else None for label, valid in labels], confidence
 
+    def named_parameters(self) -> list[tuple[str, Any]]:
+        return [*super().named_parameters(), ("state", WholeState(self))]
+
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
         """For DSPy's `save`, whose own state would lose the rule, the form and trained parts."""
         settings, arrays = self.parts()
@@ -141,25 +147,18 @@ class Program(dspy.Module):  # type: ignore[misc]
         }
 
     def load_state(self, state: dict[str, Any], **options: Any) -> None:
+        if state["kind"] != self.kind:
+            raise UnstickError(
+                f"The saved Program is of the kind {state['kind']!r}, and this one {self.kind!r}. "
+                "Load it into a Program of its own kind."
+            )
         arrays = {name: np.array(values) for name, values in state["arrays"].items()}
         stored = self.from_parts(self.task, self.model, state["settings"], arrays)
-        self.__dict__.update(stored.__dict__)
+        # Replaced whole, so that nothing computed from the earlier parts survives.
+        self.__dict__ = stored.__dict__ | {"callbacks": self.callbacks}
         self.rule = Rule(self.task.multilabel, tuple(state["shifts"]))
 
     def with_rule(self, rule: Rule) -> Self:
         program = copy.copy(self)
         program.rule = rule
         return program
-
-
-def as_items(texts: Iterable[Any] | pd.DataFrame) -> list[Item]:
-    if isinstance(texts, pd.DataFrame):
-        beside = texts["beside"] if "beside" in texts else [""] * len(texts)
-        return list(map(Item, map(_as_text, texts["text"]), beside))
-    if isinstance(texts, str):
-        return [Item(texts)]
-    return [text if isinstance(text, Item) else Item(_as_text(text)) for text in texts]
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if pd.isna(value) else str(value)

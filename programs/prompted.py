@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import compress
+from functools import partial
+from itertools import compress, groupby
 from typing import Any, Literal, Self
 
 import dspy
@@ -10,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from unstick.programs import window
-from unstick.programs.checks import unreadable
-from unstick.programs.embeddings import Encoder, nearest
+from unstick.programs.checks import mark_unreadable, unreadable
+from unstick.programs.embeddings import DEFAULT_ENCODER, Encoder, nearest
+from unstick.programs.language import choose_encoder
 from unstick.programs.models.base import Model, Reply
 from unstick.programs.models.bridge import CompactAdapter, as_lm
 from unstick.programs.models.writing import write_answers
@@ -21,7 +23,8 @@ from unstick.programs.prompt import Example, Item, Prompt
 from unstick.programs.task import Task
 
 SHORTLIST = 16
-TEXTS_TO_SIZE = 100
+# A preview counts the tokens of so many texts of each order of length.
+TEXTS_TO_SIZE = 16
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class Form:
     template: str = ""
     #: Whether the Model writes its answer, which is then read, in place of being scored.
     written: bool = False
+    #: The name and revision of the encoder that shortlists labels.
+    encoder: str = DEFAULT_ENCODER
+    encoder_revision: str | None = None
 
 
 class PromptProgram(Program):
@@ -86,6 +92,18 @@ class PromptProgram(Program):
             "examples": self.predict.demos,
         }
         return PromptProgram(self.task, self.model, **(current | changes))
+
+    def for_texts(self, texts: Iterable[str]) -> "PromptProgram":
+        """The same prompt, with an encoder for these training texts if it may need a shortlist."""
+        if len(self.task.labels) <= SHORTLIST or self.model.window is None:
+            return self
+        encoder = choose_encoder(texts)
+        form = replace(self.form, encoder=encoder.name, encoder_revision=encoder.revision)
+        return self.varied(form=form)
+
+    @property
+    def _shortlist_encoder(self) -> Encoder:
+        return Encoder(self.form.encoder, self.form.encoder_revision)
 
     @property
     def prompt(self) -> Prompt:
@@ -159,8 +177,13 @@ class PromptProgram(Program):
         if decides and self.model.rounding and not self.form.written:
             self._settle_close_calls(scores, prompts, rendered)
         scores.shortened[:] = shortened
-        lost = unreadable(self.model, (item.text for item in items))
-        scores.status[lost], scores.probabilities[lost] = "unreadable", np.nan
+        texts = [item.text for item in items]
+        mark_unreadable(scores, unreadable(self.model.readable_share, texts))
+        if any(prompt.shortlist for prompt in prompts):
+            # Labels chosen for a text that the encoder cannot read are arbitrary.
+            encoder = self._shortlist_encoder
+            mark_unreadable(scores, unreadable(partial(encoder.readable_share, alphabet=""), texts))
+            scores.shortened[encoder.shortens(texts)] = True
         return scores, replies
 
     def _settle_close_calls(
@@ -190,7 +213,7 @@ class PromptProgram(Program):
     def _prompts(self, items: Sequence[Item]) -> list[Prompt]:
         if not self.shortlists:
             return [self.fitted_prompt] * len(items)
-        encoder, prompt = Encoder(), self.prompt
+        encoder, prompt = self._shortlist_encoder, self.prompt
         labels = encoder.embed([f"{name}. {about}" for name, about in self.task.labels.items()])
         closest = nearest(encoder.embed([item.text for item in items]), labels, SHORTLIST)
         return [
@@ -207,13 +230,21 @@ class PromptProgram(Program):
         return self.fitted_prompt.render(Item("{text}", beside))
 
     def workload(self, rows: pd.DataFrame, count: int) -> tuple[int, int]:
-        items = as_items(rows[:: len(rows) // TEXTS_TO_SIZE + 1])
-        rendered, _ = window.fit_texts([self.fitted_prompt] * len(items), items, self.model)
-        return count, int(count * np.mean(self.model.count_tokens(rendered)))
+        """Texts are sampled within each doubling of length, so that a few long ones count."""
+        items = sorted(as_items(rows), key=_size)
+        parts = [
+            part
+            for _, alike in groupby(items, key=lambda item: _size(item).bit_length())
+            for part in _split(list(alike), TEXTS_TO_SIZE)
+        ]
+        typical = [part[len(part) // 2] for part in parts]
+        rendered, _ = window.fit_texts([self.fitted_prompt] * len(parts), typical, self.model)
+        tokens = np.average(self.model.count_tokens(rendered), weights=list(map(len, parts)))
+        return count, int(count * tokens)
 
     def holds(self) -> str:
         count = len(self.predict.demos)
-        return f"The {count} examples of the prompt, word for word." if count else "None."
+        return f"The {count} examples of the prompt, word for word." if count else ""
 
     def notes(self) -> list[str]:
         notes = super().notes()
@@ -222,6 +253,7 @@ class PromptProgram(Program):
                 f"The {len(self.task.labels)} labels do not fit the model's window, so each text "
                 f"is offered the {SHORTLIST} nearest to it by sentence embedding."
             )
+            notes += self._shortlist_encoder.notes()
         asked, kept = len(self.examples), len(self.fitted_prompt.examples)
         if kept < asked:
             notes.append(f"Only {kept} of its {asked} examples fit the model's window.")
@@ -244,3 +276,12 @@ class PromptProgram(Program):
         form = Form(**(settings["form"] | {"words": tuple(settings["form"]["words"])}))
         examples = [dspy.Example(**example) for example in settings["examples"]]
         return cls(task, model, settings["instruction"], form, settings["definition"], examples)
+
+
+def _size(item: Item) -> int:
+    return len("".join(item).encode())
+
+
+def _split(items: list[Item], most: int) -> list[list[Item]]:
+    step = -(-len(items) // most)
+    return [items[start : start + step] for start in range(0, len(items), step)]

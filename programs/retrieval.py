@@ -1,8 +1,10 @@
 """The Program whose examples are the labelled rows nearest to each text."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -18,13 +20,15 @@ from unstick.programs.task import fold
 
 
 class RetrievalProgram(PromptProgram):
-    """Its demos are the pool. A text is never its own example."""
+    """Its demos are the pool. No text gets itself, or a row of its group, as an example."""
 
     kind = "retrieval"
     has_one_prompt = False
     encoder_name = DEFAULT_ENCODER
     encoder_revision: str | None = None
     count = 0
+    #: A number for the group of each row of the pool, if they have groups.
+    groups: Sequence[int] = ()
 
     @classmethod
     def of(
@@ -53,11 +57,15 @@ class RetrievalProgram(PromptProgram):
         """For each item, nearest first, so that the farthest is the first to be dropped."""
         pool, vectors = self._pool
         queries = self.encoder.embed([item.text for item in items])
+        texts = [fold(example.item.text) for example in pool]
+        groups = self.groups or pd.factorize(pd.Series(texts))[0].tolist()
+        group_of = dict(zip(texts, groups, strict=True))
+        own = [group_of.get(fold(item.text)) for item in items]
+        sizes = Counter(groups)
+        found = nearest(queries, vectors, self.count + max(sizes[group] for group in own))
         return [
-            tuple(pool[at] for at in row if fold(pool[at].item.text) != fold(item.text))[
-                : self.count
-            ]
-            for item, row in zip(items, nearest(queries, vectors, self.count + 1), strict=True)
+            tuple(islice((pool[at] for at in row if groups[at] != group), self.count))
+            for group, row in zip(own, found, strict=True)
         ]
 
     def _prompts(self, items: Sequence[Item]) -> list[Prompt]:
@@ -84,17 +92,21 @@ class RetrievalProgram(PromptProgram):
     def workload(self, rows: pd.DataFrame, count: int) -> tuple[int, int]:
         return self.varied(examples=self.predict.demos[: self.count]).workload(rows, count)
 
+    def notes(self) -> list[str]:
+        return [*super().notes(), *self.encoder.notes()]
+
     def holds(self) -> str:
         return f"All {len(self.predict.demos):,} texts that it draws examples from, word for word."
 
     def parts(self) -> tuple[dict[str, Any], Arrays]:
         settings, arrays = super().parts()
-        encoder = {"name": self.encoder.name, "revision": self.encoder.revision}
-        return settings | {"count": self.count, "encoder": encoder}, arrays
+        own = {"count": self.count, "encoder": self.encoder.record, "groups": list(self.groups)}
+        return settings | own, arrays
 
     @classmethod
     def from_parts(cls, task: Any, model: Any, settings: dict[str, Any], arrays: Arrays) -> Any:
         start = PromptProgram.from_parts(task, model, settings, arrays)
         program = cls.of(start, start.predict.demos, settings["count"], settings["encoder"]["name"])
         program.encoder_revision = settings["encoder"]["revision"]
+        program.groups = settings.get("groups", ())
         return program

@@ -61,7 +61,10 @@ class Export:
         """The Program, and beside it the files that are for people and other tools."""
         program = self.program
         self.write_program(folder)
-        files = {"prompt.txt": program.describe(), "README.md": card(program, self.key, findings)}
+        files = {
+            "prompt.txt": program.describe(),
+            "README.md": card(program, self.key, findings, self.training),
+        }
         if isinstance(program, PromptProgram) and program.has_one_prompt:
             messages = [{"role": "user", "content": program.describe()}]
             files["messages.json"] = json.dumps(messages, indent=2, ensure_ascii=False)

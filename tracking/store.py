@@ -7,6 +7,7 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -35,6 +36,10 @@ DEFAULTS = {
 
 def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{Path(STORE_FILE).resolve()}"
+
+
+def on_databricks() -> bool:
+    return tracking_uri().partition("://")[0] == "databricks"
 
 
 def shown_uri() -> str:
@@ -69,17 +74,38 @@ def connect() -> tuple["MlflowClient", str]:
 
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+    named = os.environ.get("MLFLOW_EXPERIMENT_NAME")
+    # There is no default: a shared folder would show the texts to the whole workspace.
+    if on_databricks() and not (named or "").startswith("/"):
+        raise UnstickError(
+            "Databricks names an experiment by its path in the workspace. Set "
+            f"MLFLOW_EXPERIMENT_NAME, for example to /Users/YOUR_LOGIN/{EXPERIMENT}."
+        )
     # Two jobs that both create a new store's tables would break it.
     with explained(), FileLock(cache_folder() / "mlflow.lock"):
         _create_if_missing()
-        client = MlflowClient(tracking_uri(), tracking_uri())
-        if experiment := client.get_experiment_by_name(name):
+        # MLflow finds the registry itself: MLFLOW_REGISTRY_URI, or the one beside the store.
+        client = MlflowClient(tracking_uri())
+        return client, _experiment_id(client, named)
+
+
+def _experiment_id(client: "MlflowClient", named: str | None) -> str:
+    """A deleted experiment keeps its name, so ours gives way to `unstick-2`, and so on."""
+    name, numbers = named or EXPERIMENT, count(2)
+    while experiment := client.get_experiment_by_name(name):
+        if experiment.lifecycle_stage == "active":
             _follow_move(experiment)
-            return client, experiment.experiment_id
-        # The tag opens the UI on the table of runs, not on its view of traces.
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        return client, client.create_experiment(name, tags=tags)
+            return str(experiment.experiment_id)
+        if named:
+            raise UnstickError(
+                f"The MLflow experiment {name!r} was deleted. Set MLFLOW_EXPERIMENT_NAME to "
+                f"another name, or restore it: MLFLOW_TRACKING_URI={shown_uri()} mlflow "
+                f"experiments restore --experiment-id {experiment.experiment_id}"
+            )
+        name = f"{EXPERIMENT}-{next(numbers)}"
+    # The tag opens the UI on the table of runs, not on its view of traces.
+    tags = {"mlflow.experimentKind": "custom_model_development"}
+    return client.create_experiment(name, tags=tags)
 
 
 def _create_if_missing() -> None:

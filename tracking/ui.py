@@ -9,7 +9,7 @@ import time
 import webbrowser
 
 from unstick.programs.errors import UnstickError
-from unstick.tracking.store import connect, shown_uri, tracking_uri
+from unstick.tracking.store import connect, explained, on_databricks, shown_uri, tracking_uri
 
 HOST = "127.0.0.1"
 
@@ -21,12 +21,20 @@ def serve(port: int, browser: bool) -> None:
     if tracking_uri().startswith("http"):
         _announce(shown_uri().rstrip("/") + page, browser)
         return
+    if on_databricks():
+        from mlflow.utils.databricks_utils import get_databricks_host_creds
+
+        with explained():
+            workspace = get_databricks_host_creds(tracking_uri())  # type: ignore[no-untyped-call]
+        _announce(f"{workspace.host.rstrip('/')}/ml/experiments/{experiment}", browser)
+        return
     if _is_open(port):
         raise UnstickError(f"Port {port} is in use. Choose another with --port.")
 
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     settings = {
         "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
+        "MLFLOW_REGISTRY_STORE_URI": _database_registry() or tracking_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     log = tempfile.TemporaryFile("w+")  # noqa: SIM115
@@ -47,6 +55,12 @@ def serve(port: int, browser: bool) -> None:
         server.terminate()
         server.wait()
         log.close()
+
+
+def _database_registry() -> str | None:
+    """A registry on a server is shown by that server."""
+    uri = os.environ.get("MLFLOW_REGISTRY_URI", "")
+    return None if uri.startswith(("http", "databricks", "uc:")) else uri
 
 
 def _is_open(port: int) -> bool:

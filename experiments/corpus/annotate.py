@@ -20,9 +20,10 @@ from unstick.experiments.spending import confirm_spend
 from unstick.programs.checks import TEXTS_TO_READ, check_answers, check_readable
 from unstick.programs.errors import UnstickError
 from unstick.programs.folders import staged
+from unstick.programs.panel import Panel
 from unstick.programs.program import Program
 
-ADDED = ["prediction", "confidence", "status"]
+ADDED = ["prediction", "confidence", "status", "shortened"]
 # A Model that fails on most of this many texts will not do better on the rest.
 FIRST_LOOK = 100
 
@@ -89,8 +90,8 @@ def _annotate(
     progress = Progress(settings.quiet)
     progress.say(*corpus.notes)
 
-    rows = _survey(program, corpus, progress)
-    preview = _preview(program, corpus, rows)
+    preview = _survey(program, corpus, progress)
+    rows = int(preview["rows"][0])
     if settings.dry_run:
         return preview
     confirm_spend(preview, settings)
@@ -159,24 +160,23 @@ def _check(
     return check_new(output.with_name(f"{output.stem}-review.csv")) if settings.review else None
 
 
-def _survey(program: Program, corpus: Corpus, progress: Progress) -> int:
-    """Count the rows, and refuse a corpus that the Model mostly cannot read."""
-    rows, drawn, rng = 0, None, np.random.default_rng(0)
+def _survey(program: Program, corpus: Corpus, progress: Progress) -> pd.DataFrame:
+    """The preview, from the whole corpus. Refuses one that a prompt mostly cannot read."""
+    rows = calls = tokens = 0
+    model, drawn, rng = program.model, None, np.random.default_rng(0)
     for chunk in corpus.chunks():
         rows += len(chunk)
-        lots = corpus.texts(chunk).set_axis(rng.random(len(chunk)))
-        drawn = pd.concat([drawn, lots]).sort_index().head(TEXTS_TO_READ)
-    if program.model and drawn is not None and rows:
-        progress.say(*check_readable(program.model, drawn, "the input"))
-    return rows
-
-
-def _preview(program: Program, corpus: Corpus, rows: int) -> pd.DataFrame:
-    calls, tokens = 0, 0
-    if program.model and rows:
-        with program.model.budget.frozen():
-            calls, tokens = program.workload(corpus.items(corpus.head), rows)
-    cost = program.model.estimate(calls, tokens) if program.model else 0.0
+        if model and len(chunk):
+            items = corpus.items(chunk)
+            with model.budget.frozen():
+                more_calls, more_tokens = program.workload(items, len(items))
+            calls, tokens = calls + more_calls, tokens + more_tokens
+            lots = items["text"].set_axis(rng.random(len(items)))
+            drawn = pd.concat([drawn, lots]).sort_index().head(TEXTS_TO_READ)
+    if model and drawn is not None:
+        # A panel has other parts to read with, and marks the rows that none of them can.
+        progress.say(*check_readable(model, drawn, "the input", not isinstance(program, Panel)))
+    cost = model.estimate(calls, tokens) if model else 0.0
     preview = pd.DataFrame({"rows": [rows], "calls": calls, "tokens": tokens, "cost": cost})
     return preview.astype({"cost": float})
 

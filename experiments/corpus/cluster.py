@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,30 @@ import pandas as pd
 from unstick.experiments.loading import load_program
 from unstick.experiments.settings import Annotation
 from unstick.programs.errors import UnstickError
+from unstick.programs.models.base import LOCAL
+from unstick.programs.models.remote.route import KEY_VARIABLE
 from unstick.programs.predictions import Scores
+from unstick.programs.program import Program
 
 ROWS_AT_ONCE = 500
+ON_KEYS = "Workers read an API key from their own environment, so set it before `ray start`."
 
 
 class Worker:
     """Gets the export's files themselves, so that the machines need share no folder."""
 
-    def __init__(self, files: dict[str, bytes], settings: Annotation) -> None:
+    def __init__(self, files: dict[str, bytes], settings: Annotation, needs_key: bool) -> None:
+        self.files, self.settings, self.needs_key = files, settings, needs_key
+
+    @cached_property
+    def program(self) -> Program:
+        """Not loaded in `__init__`, where Ray would report an error as the worker's death."""
+        if self.needs_key and not os.environ.get(KEY_VARIABLE):
+            raise UnstickError(f"{KEY_VARIABLE} is set here, but not on the worker.")
         with tempfile.TemporaryDirectory() as folder:
-            for name, content in files.items():
+            for name, content in self.files.items():
                 Path(folder, name).write_bytes(content)
-            self.program = load_program(Path(folder), settings.model, settings)
+            return load_program(Path(folder), self.settings.model, self.settings)
 
     def __call__(self, items: pd.DataFrame) -> dict[str, Any]:
         return vars(self.program.score(items))
@@ -55,6 +67,7 @@ def annotate_on_cluster(
     context = ray.data.DataContext.get_current()
     context.execution_options.preserve_order = True
     context.enable_progress_bars = False
+    context.raise_original_map_exception = True
 
     sizes, blocks = [], []
     for chunk in chunks:
@@ -65,19 +78,46 @@ def annotate_on_cluster(
     if not blocks:
         yield program.annotate([])
         return
+    resources, model = ray.cluster_resources(), program.model
+    remote = model is not None and not model.name.startswith(LOCAL)
+    workers = len(blocks)
+    if remote:
+        # The workers share the requests in flight, so that the server sees no more than is asked.
+        workers = max(1, min(workers, settings.concurrency, int(resources.get("CPU", 1))))
+        settings = replace(settings, concurrency=settings.concurrency // workers)
+    needs_key = bool(remote and model and model.record.get("api_base") and os.getenv(KEY_VARIABLE))
     scored = ray.data.from_pandas_refs(blocks).map_batches(
         Worker,
-        fn_constructor_args=(files, settings),
+        fn_constructor_args=(files, settings, needs_key),
         batch_format="pandas",
-        batch_size=None,
-        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=len(blocks)),
+        batch_size=ROWS_AT_ONCE,
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1, max_size=workers, initial_size=workers if remote else 1
+        ),
         num_cpus=1,
-        num_gpus=int("GPU" in ray.cluster_resources()),
+        num_gpus=int(not remote and "GPU" in resources),
     )
     try:
-        for batch in scored.iter_batches(batch_size=sizes[0]):
-            probabilities, nudges = (np.stack(batch[name]) for name in ("probabilities", "nudges"))
-            status = batch["status"].astype(object)
-            yield program.decide(Scores(probabilities, status, batch["shortened"], nudges))
+        batches = scored.iter_batches(batch_size=ROWS_AT_ONCE)
+        yield from _in_chunks((program.decide(_scores(batch)) for batch in batches), sizes, program)
     except ray.exceptions.RayError as error:
-        raise UnstickError(f"The Ray job failed: {str(error).strip().splitlines()[-1]}") from None
+        cause = getattr(error, "cause", None) or str(error).strip().splitlines()[-1]
+        advice = f" {ON_KEYS}" if remote else ""
+        raise UnstickError(f"A Ray worker failed: {cause}{advice}") from None
+
+
+def _scores(batch: dict[str, Any]) -> Scores:
+    probabilities, nudges = (np.stack(batch[name]) for name in ("probabilities", "nudges"))
+    return Scores(probabilities, batch["status"].astype(object), batch["shortened"], nudges)
+
+
+def _in_chunks(
+    batches: Iterator[pd.DataFrame], sizes: list[int], program: Program
+) -> Iterator[pd.DataFrame]:
+    """The same rows, in tables of these sizes."""
+    rows = program.annotate([])
+    for size in sizes:
+        while len(rows) < size:
+            rows = pd.concat([rows, next(batches)])
+        yield rows[:size]
+        rows = rows[size:]

@@ -23,7 +23,7 @@ class Population:
 
     #: Its label, or the rarest of its labels. The rarest stratum is 0.
     stratum: Indices
-    #: Rows that share a group or a set of near copies are one unit. Units are numbered by their hash.
+    #: Rows that share a group, or are near copies, are one unit. Units are numbered by their hash.
     unit: Indices
     #: Its place among the rows, by the hash of its text.
     rank: Indices

@@ -22,7 +22,7 @@ from unstick.programs.errors import UnstickError
 from unstick.programs.examples import fold_numbers
 from unstick.programs.features import TextFeatures, ask
 from unstick.programs.handwritten import hand_written
-from unstick.programs.panel import PLAIN, Contribution, Panel, Policy, loyal, unsettled
+from unstick.programs.panel import DEFINED, PLAIN, Contribution, Panel, Policy, loyal, unsettled
 from unstick.programs.predictions import Scores, right_decisions
 from unstick.programs.program import Search, as_items
 from unstick.programs.prompted import PromptProgram
@@ -73,7 +73,7 @@ class PanelOptimizer(Optimizer):
 
         questions = {PLAIN: hand_written(task, model)}
         if start.prompt != questions[PLAIN].prompt:
-            questions["with the definition"] = start
+            questions[DEFINED] = start
         with_state = tuple(questions) if model.has_state else ()
         blocks: dict[str, Block] = {}
         answers = {}
@@ -119,6 +119,9 @@ class PanelOptimizer(Optimizer):
             )
 
         panel = Panel(task, model, features, memory.readout, questions, whole.readout, policy)
+        panel.rule = rule
+        lost = features.unreadable_out_of_fold(items, folds)
+        panel.leave_to_model(out_of_fold, lost, items, answers)
         notes = [f"It asks the model about {policy.asked_share:.0%} of the texts."]
         if policy.loyalty == NEVER_OVERRULE:
             notes.append(
@@ -127,7 +130,7 @@ class PanelOptimizer(Optimizer):
         if len(rows) > MOST_REMEMBERED:
             notes.append(f"Its memory holds {MOST_REMEMBERED:,} of the training rows.")
         panel.search = Search(notes=tuple(notes), out_of_fold=out_of_fold)
-        return panel.with_rule(rule)
+        return panel
 
 
 def check_bound(max_corruption: float | None) -> None:

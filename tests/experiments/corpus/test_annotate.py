@@ -13,6 +13,8 @@ from unstick.experiments.data.files import read_table
 from unstick.programs.errors import UnstickError
 from unstick.programs.handwritten import hand_written
 from unstick.programs.models.budget import BudgetError
+from unstick.programs.prompt import Item
+from unstick.programs.task import Columns
 
 ROWS = pd.DataFrame(
     {
@@ -42,7 +44,7 @@ def annotate(program, output, rows=ROWS, **options):
 def test_every_row_comes_out_once_in_order_and_exact(program, name):
     done = annotate(program, name)
     table = read_table(Path(name))
-    assert list(table.columns) == ["id", "text", "score", "prediction", "confidence", "status"]
+    assert list(table.columns) == [*ROWS.columns, "prediction", "confidence", "status", "shortened"]
     assert table[ROWS.columns].to_numpy().tolist() == ROWS.to_numpy().tolist()
     assert list(table["status"]) == ["ok", "empty", "ok", "ok", "ok", "ok"]
     assert list(table["prediction"].fillna("")) == [
@@ -91,6 +93,8 @@ def test_nothing_of_the_users_is_overwritten(program):
         annotate(program, "./in.csv")
     with pytest.raises(UnstickError, match="--prefix"):
         annotate(program, "out.csv", ROWS.assign(status="mine"))
+    with pytest.raises(UnstickError, match="'shortened' already"):
+        annotate(program, "out.csv", ROWS.assign(shortened="mine"))
     Path("notes.csv").write_text("my,notes\n1,2\n")
     with pytest.raises(UnstickError, match="csv exists"):
         annotate(program, "notes.csv")
@@ -111,6 +115,34 @@ def test_a_dry_run_counts_and_a_dataframe_keeps_its_index(program):
     assert not program.model.asked and not Path("out.csv").exists()
     labelled = unstick.annotate(ROWS.set_axis(list("abcdef")), program, quiet=True)
     assert labelled.loc["e", "prediction"] == "toxic"
+
+
+def test_a_text_that_was_cut_says_so_in_its_row_and_in_the_count():
+    program = hand_written(TASK, Scripted(judge(), window=90))
+    done = annotate(program, "out.parquet", pd.DataFrame({"text": ["gg", "so long " * 99]}))
+    assert list(pd.read_parquet("out.parquet")["shortened"]) == [False, True]
+    assert "(1 shortened to fit the model)" in str(done)
+
+
+@pytest.mark.parametrize("long_rows", [3, 400])
+def test_a_preview_counts_long_rows_wherever_they_are(program, long_rows, monkeypatch):
+    monkeypatch.setattr(source, "CHUNK_ROWS", 5000)
+    texts = [f"line {n}" for n in range(5000)] + ["word " * (9000 + n) for n in range(long_rows)]
+    prompts = [program.prompt.render(Item(text)) for text in texts]
+    preview = unstick.annotate(pd.DataFrame({"text": texts}), program, dry_run=True, quiet=True)
+    assert preview["tokens"][0] == pytest.approx(sum(program.model.count_tokens(prompts)), rel=0.03)
+
+
+def test_a_program_reads_a_users_table_as_the_command_does():
+    task = TASK.model_copy(update={"columns": Columns(text="body", show=["Title", "year"])})
+    program = hand_written(task, Scripted(judge()))
+    table = pd.DataFrame({"body": ["gg", "hi"], "title": ["News", None], "year": [2020.0, None]})
+    program.annotate(table)
+    assert "Title: News\nyear: 2020\nText: gg" in program.model.asked[0]
+    unstick.annotate(table, program, quiet=True)
+    assert len(program.model.asked) == 2
+    with pytest.raises(UnstickError, match="Unknown column 'Title'"):
+        program.annotate(table.drop(columns="title"))
 
 
 def test_a_review_sheet_is_blind_and_returns_as_training_rows_only(store):
