@@ -17,8 +17,9 @@ from unstick.programs.task import Task
 
 # Closer pairs are joined first, so that copies are still found among the texts of one template.
 SIMILARITIES = (1.0, 0.85, 0.7, LEAST_SIMILARITY)
-# A set with more than this share of a label's rows could not be spread over five folds.
-LARGEST_SHARE, ALWAYS_SMALL = 1 / 5, 4
+# Larger shares would leave too few sets to split: of a label's rows, and of all rows for groups.
+LARGEST_SET, LARGEST_GROUP = 1 / 8, 1 / 5
+ALWAYS_SMALL = 4
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class NearCopies:
         labels, templated = strata(rows, task), np.zeros(len(rows), dtype=bool)
         for least in SIMILARITIES:
             joined = connected(same_words[pairs[similarity >= least]], len(rows))[same_words]
-            templated = _too_large(joined, labels) & _spans_several(joined, sets)
+            templated = _too_large(joined, labels, LARGEST_SET) & _spans_several(joined, sets)
             sets = pd.factorize(np.where(templated, sets, len(rows) + joined))[0]
         return cls(sets, same_words, templated)
 
@@ -85,12 +86,12 @@ def _chaining(rows: pd.DataFrame, sets: Indices) -> Flags:
     groups = pd.factorize(rows["group"], sort=True)[0]
     joined = linked(groups, sets)
     home = pd.Series(groups).groupby(sets).transform("min").to_numpy()
-    return np.asarray(_too_large(joined, np.zeros_like(joined)) & (groups != home))
+    return np.asarray(_too_large(joined, np.zeros_like(joined), LARGEST_GROUP) & (groups != home))
 
 
-def _too_large(sets: Indices, labels: Indices) -> Flags:
+def _too_large(sets: Indices, labels: Indices, share: float) -> Flags:
     held = pd.Series(sets).groupby([sets, labels]).transform("size").to_numpy()
-    most = np.maximum(ALWAYS_SMALL, LARGEST_SHARE * np.bincount(labels)[labels])
+    most = np.maximum(ALWAYS_SMALL, share * np.bincount(labels)[labels])
     return np.isin(sets, sets[held > most])
 
 
