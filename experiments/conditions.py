@@ -67,17 +67,17 @@ def written(
 
 def with_definition(name: str, definition: str, kind: Kind = "hand-written") -> Condition:
     def build(setup: Setup) -> Program:
+        task = setup.task
         if kind == "misaligned":
             # The labels' descriptions belong to the Task's own definition.
             task = setup.task.model_copy(update={"labels": dict.fromkeys(setup.task.labels, "")})
-            return hand_written(task, setup.model, definition)
-        return hand_written(setup.task, setup.model, definition)
+        return hand_written(task, setup.model, definition).for_texts(setup.train["text"])
 
     return written(name, build, kind=kind)
 
 
 def _own_prompt(template: str, setup: Setup) -> Program:
-    return from_template(setup.task, setup.model, template)
+    return from_template(setup.task, setup.model, template).for_texts(setup.train["text"])
 
 
 def _optimizer(place: str, **options: Any) -> Callable[[Setup], Program]:

@@ -38,4 +38,4 @@ class Setup:
         shown = draw_examples(self.searchable, self.task, self.seed) if examples else ()
         return hand_written(
             self.task, self.model, self.task.definition if definition else None, shown
-        )
+        ).for_texts(self.train["text"])

@@ -92,6 +92,7 @@ def _annotate(
 
     preview = _survey(program, corpus, progress)
     rows = int(preview["rows"][0])
+    progress.say(corpus.describe(rows))
     if settings.dry_run:
         return preview
     confirm_spend(preview, settings)
