@@ -8,7 +8,7 @@ import pandas as pd
 from unstick.programs.counts import Counts, f1_by_label, ratio
 from unstick.programs.predictions import Outcome
 from unstick.programs.uncertainty import share
-from unstick.tracking.findings import KEY, REFERENCE, rows_of
+from unstick.tracking.findings import KEY, REFERENCE, informative, rows_of
 
 SPREAD_OF = ["accuracy", "macro_f1", "rescue", "corruption"]
 # The Conditions over which Casanova et al. pool their rescue rate.
@@ -39,8 +39,8 @@ def rates(predictions: list[pd.DataFrame], reference: pd.DataFrame) -> dict[str,
 def by_model(
     results: pd.DataFrame, predictions: pd.DataFrame, conditions: Sequence[str] = POOLED
 ) -> pd.DataFrame:
-    """The first paper's table: prompts alone, as they answer."""
-    rows = []
+    """The first paper's table: prompts alone, as they answer, if they beat guessing."""
+    rows, results = [], informative(results)
     for _, pooled in results[results["condition"].isin(conditions)].groupby(KEY[:2], sort=False):
         keys = pooled[KEY].to_dict("records")
         reference = rows_of(predictions, keys[0] | {"condition": REFERENCE})

@@ -5,10 +5,11 @@ import pandas as pd
 from unstick.experiments.breakdowns import by_confidence
 from unstick.programs.measures import reliability
 from unstick.programs.predictions import Outcome
-from unstick.tracking.findings import REFERENCE, THRESHOLD, Chart, rows_of
+from unstick.tracking.findings import REFERENCE, THRESHOLD, Chart, informative, rows_of
 
 MOST_LABELS_DRAWN = 30
 NAMED = "A name that ends in * has a fitted threshold."
+ONLY_INFORMATIVE = "Only conditions that beat guessing are drawn."
 
 
 def with_run_names(table: pd.DataFrame) -> pd.DataFrame:
@@ -28,11 +29,12 @@ def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame
     }
     priced = (rows["cost_per_1000"] > 0).any()
     cost = "dollars for 1,000 items" if priced else "prompt tokens an item"
-    rescue = pd.concat(
+    rescuers = informative(rows)
+    rescue = [
         by_confidence([own], shown[REFERENCE]).assign(condition=name)
         for name, own in shown.items()
-        if name != REFERENCE
-    )
+        if name != REFERENCE and name in set(rescuers["condition"])
+    ]
     bins = pd.concat(
         reliability(Outcome(own)).assign(condition=name) for name, own in shown.items()
     )
@@ -44,10 +46,11 @@ def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame
         Chart(
             "rescue-against-corruption",
             "Rescue against corruption",
-            rows,
+            rescuers,
             "corruption",
             "rescue",
-            f"Above the dashed line, a condition fixes more answers than it breaks. {NAMED}",
+            f"Above the dashed line, a condition fixes more answers than it breaks. {NAMED} "
+            f"{ONLY_INFORMATIVE}",
             series="kind",
             names="name",
             slope=won["reference_right"] / max(won["reference_errors"], 1),
@@ -68,7 +71,7 @@ def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame
         Chart(
             "rescue-by-confidence",
             "Rescue by zero-shot's confidence",
-            rescue,
+            pd.concat(rescue) if rescue else pd.DataFrame(),
             "confidence",
             "rescue",
             "The share of zero-shot's errors that are fixed, with 95% intervals.",

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from unstick.experiments import breakdowns
+from unstick.experiments.cautions import cautions
 from unstick.experiments.charts import comparison_charts
 from unstick.experiments.coders import coder_tables
 from unstick.experiments.conditions import Condition, choose_conditions
@@ -45,12 +46,13 @@ def judged(findings: Findings, objective: Objective) -> tuple[Findings, Verdict]
     verdict = Verdict(tables, predictions, objective)
     results = tables["results"]
     tables["results"] = results.assign(winner=(results[KEY] == verdict.winner[KEY]).all(axis=1))
-    tables["gains"] = verdict.gains()
+    tables["gains"] = verdict.gains
     tables["by_label"] = breakdowns.by_label(predictions, verdict.winner)
     if len(by_model := breakdowns.by_model(results, predictions)):
         tables["by_model"] = by_model
     charts = comparison_charts(tables, predictions)
-    return replace(findings, summary=verdict.sentences(), tables=tables, charts=charts), verdict
+    summary = verdict.sentences() + cautions(results, predictions)
+    return replace(findings, summary=summary, tables=tables, charts=charts), verdict
 
 
 def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:

@@ -7,11 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from unstick.experiments.comparison import judged
+from unstick.experiments.majority import majority_predictions, majority_row
 from unstick.experiments.result import Result
 from unstick.experiments.tables import with_measures
 from unstick.programs.counts import Objective
 from unstick.programs.errors import UnstickError
-from unstick.tracking.findings import KEY, REFERENCE, RUN_ID, THRESHOLD, Findings
+from unstick.programs.task import Task
+from unstick.tracking.findings import KEY, MAJORITY, REFERENCE, RUN_ID, THRESHOLD, Findings
 from unstick.tracking.folder import check_folder, results_folder, run_id_of, save
 from unstick.tracking.reading import read_run
 from unstick.tracking.runs import ParentRun
@@ -46,6 +48,7 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
             "The runs had different validation rows, so the choice among them is partly luck."
         )
     tables = _joined(found, dataset)
+    notes += _add_missing_majority(tables, task)
     predictions = tables.pop("predictions")
     objective = Objective.parse(first.facts["objective"], task)
     tables["results"] = with_measures(tables["results"], predictions, {dataset: objective})
@@ -66,6 +69,23 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
     return Result(findings, folder, [], parent.id, problem)
 
 
+def _add_missing_majority(tables: dict[str, pd.DataFrame], task: Task) -> list[str]:
+    """For runs that were stored without it. They hold no training labels. Returns notes."""
+    added = []
+    for _, own in tables["predictions"].groupby("model", sort=False):
+        if MAJORITY not in set(own["condition"]):
+            items = own[own["condition"] == REFERENCE]
+            folds = [items["fold"] == fold for fold in range(items["fold"].nunique())]
+            labels = [items["gold"][rows if rows.all() else ~rows] for rows in folds]
+            added.append(majority_predictions(items, task, labels))
+    if not added:
+        return []
+    rows = pd.DataFrame(map(majority_row, added))
+    tables["results"] = pd.concat([tables["results"], rows], ignore_index=True)
+    tables["predictions"] = pd.concat([tables["predictions"], *added], ignore_index=True)
+    return ["The runs did not store their majority class, so it comes from the test items' labels."]
+
+
 def _answering(record: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in record.items() if name not in ("date", "device")}
 
@@ -78,7 +98,7 @@ def _items(findings: Findings) -> set[tuple[object, ...]]:
 
 
 def _joined(found: dict[str, Findings], dataset: str) -> dict[str, pd.DataFrame]:
-    """A Model's zero-shot comes from its first run. A later namesake gets its run's id."""
+    """A Model's zero-shot and majority class are its first. Other namesakes get their run's id."""
     parts: dict[str, list[pd.DataFrame]] = {name: [] for name in (*JOINED, "predictions")}
     taken: set[tuple[str, str]] = set()
     for run, findings in found.items():
@@ -87,7 +107,7 @@ def _joined(found: dict[str, Findings], dataset: str) -> dict[str, pd.DataFrame]
             base, mark, _ = condition.partition(THRESHOLD)
             if (model, condition) not in taken:
                 names.loc[at, "new"] = condition
-            elif base != REFERENCE:
+            elif base not in (REFERENCE, MAJORITY):
                 names.loc[at, "new"] = f"{base} ({run[:6]}){mark}"
         taken |= set(zip(names["model"], names["condition"], strict=True))
         for name, table in (findings.tables | {"predictions": findings.predictions}).items():

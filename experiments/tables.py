@@ -8,13 +8,15 @@ import pandas as pd
 
 from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.data.splits import Plan
+from unstick.experiments.majority import majority_predictions, majority_row
 from unstick.experiments.runner import Entry
 from unstick.programs.counts import Objective
 from unstick.programs.measures import measure
 from unstick.programs.models.usage import Usage
 from unstick.programs.predictions import Outcome
+from unstick.programs.standing import standing
 from unstick.programs.uncertainty import corrected, p_value
-from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, rows_of
+from unstick.tracking.findings import KEY, MAJORITY, REFERENCE, THRESHOLD, informative, rows_of
 
 LEADING = ["n", "accuracy", "macro_f1", "rescue", "corruption", "net_gain", "invalid"]
 
@@ -29,6 +31,13 @@ class Run:
 
     def key(self, entry: Entry) -> dict[str, str]:
         return dict(zip(KEY, (self.dataset.name, entry.setup.model.name, entry.name), strict=True))
+
+    def predictions(self, entry: Entry) -> pd.DataFrame:
+        return pd.DataFrame(self.key(entry), entry.predictions.index).join(entry.predictions)
+
+    def majority(self) -> pd.DataFrame:
+        labels = [split.train["gold"] for split in self.plan.splits]
+        return majority_predictions(self.predictions(self.entries[0]), self.dataset.task, labels)
 
 
 def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
@@ -46,6 +55,7 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
             validation += [
                 key | {"fold": fold, "score": fit.validation} for fold, fit in enumerate(entry.fits)
             ]
+        results.append(majority_row(run.majority()))
     pooled = pooled_predictions(runs)
     objectives = {run.dataset.name: run.entries[0].setup.objective for run in runs}
     tables = {
@@ -58,11 +68,11 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
 
 
 def pooled_predictions(runs: Sequence[Run]) -> pd.DataFrame:
-    parts = [
-        pd.DataFrame(run.key(entry), entry.predictions.index).join(entry.predictions)
-        for run in runs
-        for entry in run.entries
-    ]
+    parts = []
+    for run in runs:
+        parts += map(run.predictions, run.entries)
+        if run.dataset.labelled:
+            parts.append(run.majority())
     return pd.concat(parts, ignore_index=True)
 
 
@@ -73,30 +83,49 @@ def labelled_only(runs: Sequence[Run]) -> list[Run]:
 def with_measures(
     rows: pd.DataFrame, predictions: pd.DataFrame, objectives: dict[str, Objective]
 ) -> pd.DataFrame:
-    """Each row's figures against its zero-shot, and a test of its objective, like with like."""
+    """Each row's figures against its zero-shot, its standing, and a test of its objective."""
     figures = []
     for row in rows.to_dict("records"):
-        objective, own = objectives[row["dataset"]], rows_of(predictions, row)
-        level = REFERENCE + THRESHOLD
-        like = level if row["fitted"] and row["condition"] != level else REFERENCE
-        tallies, rival = Outcome(own).tallies, rows_of(predictions, row | {"condition": like})
-        tested = row["condition"] != REFERENCE
+        objective, own = objectives[row["dataset"]], Outcome(rows_of(predictions, row))
+        zero_shot, majority = (
+            rows_of(predictions, row | {"condition": name}) for name in (REFERENCE, MAJORITY)
+        )
         figures.append(
-            measure(own, rows_of(predictions, row | {"condition": REFERENCE}))
+            measure(own.table, zero_shot)
             | {
-                "objective": float(objective(tallies.sum(axis=0))),
-                "tested_against": like if tested else "",
-                "p_value": p_value(tallies, Outcome(rival).tallies, objective)
-                if tested
-                else np.nan,
+                "objective": float(objective(own.tallies.sum(axis=0))),
+                "standing": standing(own, Outcome(majority), objective).value,
             }
         )
     measured = pd.DataFrame(figures, rows.index)
     table = rows.drop(columns=measured.columns, errors="ignore").join(measured)
-    tests = table.dropna(subset="p_value").groupby(["dataset", "model"])["p_value"]
-    table["p_value"] = tests.transform(lambda values: corrected(list(values)))
+    table = table.assign(tested_against="", p_value=np.nan)
+    for (dataset, _), own in table.groupby(KEY[:2]):
+        rivals = _rivals(own)
+        p_values = [
+            _p_value(predictions, dict(own.loc[at]), rival, objectives[dataset])
+            for at, rival in rivals.items()
+        ]
+        table.loc[rivals.index, "tested_against"] = rivals
+        table.loc[rivals.index, "p_value"] = corrected(p_values)
     first = [*KEY, *LEADING, "model_calls", "seconds"]
     return table[[*first, *table.columns.drop(first)]]
+
+
+def _rivals(rows: pd.DataFrame) -> pd.Series:
+    """Zero-shot for each row, with a threshold where both have one, if both beat guessing."""
+    level, names = REFERENCE + THRESHOLD, rows["condition"]
+    fitted = rows["fitted"] & (names != level) & (names == level).any()
+    rivals = fitted.map({True: level, False: REFERENCE})
+    sound = informative(rows)["condition"]
+    return rivals[(names != REFERENCE) & names.isin(sound) & rivals.isin(sound)]
+
+
+def _p_value(
+    predictions: pd.DataFrame, key: dict[str, object], rival: str, objective: Objective
+) -> float:
+    own, other = (Outcome(rows_of(predictions, row)) for row in (key, key | {"condition": rival}))
+    return p_value(own.tallies, other.tallies, objective)
 
 
 def _description(entry: Entry) -> dict[str, object]:

@@ -1,47 +1,25 @@
 """The answer in plain words: who won, whether optimizing helped, and where the gain came from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
+from unstick.experiments import gains
+from unstick.experiments.choice import MODEL_FREE, PROMPTS, SIMPLEST_FIRST, Choice, best, ranked
+from unstick.experiments.data.wording import listed
+from unstick.programs.bootstrap import difference
 from unstick.programs.counts import Objective
-from unstick.programs.predictions import Outcome
-from unstick.programs.uncertainty import ALPHA, Estimate, corrected, difference, p_value, resampled
-from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, rows_of
+from unstick.programs.standing import Standing, standing
+from unstick.programs.uncertainty import ALPHA, Estimate, corrected, p_value
+from unstick.tracking.findings import MAJORITY, REFERENCE
 
-SIMPLEST_FIRST = ["hand-written", "optimized", "trained"]
-PROMPTS = SIMPLEST_FIRST[:2]
 LIKE_WITH_LIKE = "Optimized against hand-written, each with a fitted threshold"
 AGAINST_ZERO_SHOT = "The winner against zero-shot"
-MODEL_FREE = "supervised"
-
-
-def ranked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """The rows that may win, simplest first, so that the first of equal scores is the simpler."""
-    rows = tables["results"].merge(tables["prompts"], on=KEY)
-    rows = rows[rows["kind"].isin(SIMPLEST_FIRST)].assign(
-        rank=lambda rows: rows["kind"].map(SIMPLEST_FIRST.index),
-        size=lambda rows: rows["prompt"].str.len(),
-    )
-    return rows.sort_values(["rank", "fitted", "size"], kind="stable", ignore_index=True)
-
-
-def best(rows: pd.DataFrame, score: str = "validation") -> pd.Series:
-    return rows.loc[rows[score].round(9).idxmax()]
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The best of some Conditions. Each fold chooses on its own validation rows, so the pooled
-    predictions measure the choosing too."""
-
-    name: str
-    outcome: Outcome
 
 
 @dataclass(frozen=True)
 class Contrast:
-    question: str
     after: Choice
     before: Choice
     gap: Estimate
@@ -52,14 +30,16 @@ class Contrast:
             call = "cannot tell them apart"
         else:
             call = f"{'better' if self.gap.value > 0 else 'worse'} by more than chance"
+        interval = f"95% interval {self.gap.low:+.3f} to {self.gap.high:+.3f}"
         return (
-            f"{self.after.name} against {self.before.name}: {self.gap.value:+.3f} (95% interval "
-            f"{self.gap.low:+.3f} to {self.gap.high:+.3f}, corrected p = {self.p:.2g}), {call}."
+            f"{self.after.name} against {self.before.name}: {self.gap.value:+.3f} "
+            f"({'too few items for an interval' if pd.isna(self.gap.low) else interval}, "
+            f"corrected p = {self.p:.2g}), {call}."
         )
 
 
 class Verdict:
-    """Uses test rows only to report. Everything is chosen on validation rows."""
+    """Everything is chosen on validation rows. The test items only judge what was chosen."""
 
     def __init__(
         self, tables: dict[str, pd.DataFrame], predictions: pd.DataFrame, objective: Objective
@@ -67,101 +47,56 @@ class Verdict:
         self._validation, self._predictions = tables["validation"], predictions
         self._objective = objective
         rows = ranked(tables)
+        #: The one that the verdict names, that `best-prompt/` holds, and that is registered.
         self.best_prompt = best(rows[rows["kind"].isin(PROMPTS)])
         # A Program that uses no Model has a row for each. That of the best prompt's Model stands.
         rows = rows.sort_values(
             "model", key=lambda names: names != self.best_prompt["model"], kind="stable"
         )
-        rows = rows.sort_values(["rank", "fitted"], kind="stable")
-        self.winner = best(rows)
-        self._several_models = rows["model"].nunique() > 1
-        self._rows = rows[rows["model"] == self.winner["model"]]
-        self._fitted_prompts = self._rows[self._rows["kind"].isin(PROMPTS) & self._rows["fitted"]]
-        self._all, self._chosen = rows, self._choose(rows)
+        self._all = rows.sort_values(["rank", "fitted"], kind="stable")
+        self.winner = best(self._all)
+        # After cross-validation, the winner's own row is flattered by having been chosen.
+        self._chosen = self._choose(self._all)
+        self._zero_shot, self._majority = map(self._named, (REFERENCE, MAJORITY))
 
-    def contrasts(self) -> list[Contrast]:
-        rows = self._rows
-        written, optimized, trained = (rows[rows["kind"] == kind] for kind in SIMPLEST_FIRST)
-        pairs = {
-            LIKE_WITH_LIKE: (
-                optimized[optimized["fitted"]],
-                written[written["fitted"]],
-            ),
-            "Optimized against hand-written, as they answer": (
-                optimized[~optimized["fitted"]],
-                written[~written["fitted"]],
-            ),
-            "Trained parts against the best prompt": (trained, self._fitted_prompts),
-        }
-        sides = {
-            question: (self._choose(after), self._choose(before))
-            for question, (after, before) in pairs.items()
-            if len(after) and len(before)
-        }
-        if MODEL_FREE in set(rows["condition"]) and self._chosen.name != MODEL_FREE:
-            sides["The winner against no language model"] = (self._chosen, self._named(MODEL_FREE))
-        if self._chosen.name != REFERENCE:
-            sides[AGAINST_ZERO_SHOT] = (self._chosen, self._named(REFERENCE))
-        p_values = [
-            p_value(a.outcome.tallies, b.outcome.tallies, self._objective)
-            for a, b in sides.values()
-        ]
-        return [
-            Contrast(question, a, b, difference(a.outcome, b.outcome, self._objective), p)
-            for (question, (a, b)), p in zip(sides.items(), corrected(p_values), strict=True)
-        ]
+    @cached_property
+    def standing(self) -> str:
+        """The winner beats guessing only if its own row and the folds' choices both do."""
+        own = str(self.winner["standing"])
+        return self._standing(self._chosen) if own == Standing.INFORMATIVE else own
 
+    @cached_property
     def gains(self) -> pd.DataFrame:
-        """The winner's gain over zero-shot, in parts that add up to it.
-
-        The prompt is credited with what it adds once both have a fitted threshold. The rest of a
-        prompt's gain only moved the Model's bias, which a threshold does too.
-        """
-        trained = self.winner["kind"] == "trained"
-        zero, level = self._named(REFERENCE), self._named(REFERENCE + THRESHOLD)
-        prompt = (
-            self._choose(self._fitted_prompts) if trained else self._choose(self._all, fitted=True)
-        )
-        start, shifted, prompted, end = (
-            resampled(c.outcome, self._objective) for c in (zero, level, prompt, self._chosen)
-        )
-        step, from_threshold = f"{zero.name} to {level.name}", shifted - start
-        if not trained:
-            from_threshold += end - prompted
-            if prompt.name != self._chosen.name:
-                step += f", and {prompt.name} to {self._chosen.name}"
-        parts = [
-            ("threshold", step, from_threshold),
-            ("prompt", f"{level.name} to {prompt.name}", prompted - shifted),
-        ]
-        if trained:
-            parts.append(("trained parts", f"{prompt.name} to {self._chosen.name}", end - prompted))
-        return pd.DataFrame(
-            {"source": source, "step": step, **Estimate.from_resamples(gain).columns("gain")}
-            for source, step, gain in parts
-        )
+        if self.standing != Standing.INFORMATIVE:
+            return pd.DataFrame(columns=gains.COLUMNS)
+        return gains.split_gain(self._chosen, self._zero_shot, self._predictions, self._objective)
 
     def sentences(self) -> list[str]:
-        won, objective = self.winner, self._objective.name
-        model = f" on {won['model']}" if self._several_models else ""
-        contrasts = self.contrasts()
-        # After cross-validation, the winner's own row is flattered by having been chosen.
-        now, before = self._chosen.outcome.right, self._named(REFERENCE).outcome.right
-        subject = "it" if self._chosen.name == won["condition"] else self._chosen.name
+        if self.standing != Standing.INFORMATIVE:
+            return [self._on_guessing(), self.on_choosing]
+        objective, contrasts = self._objective.name, self._contrasts()
+        now, before = self._chosen.outcome.right, self._zero_shot.outcome.right
+        subject = "it" if self._chosen.name == self.winner["condition"] else self._chosen.name
         lines = [
-            f"{won['condition']}{model} wins: {subject} rescues {(now & ~before).sum():,} of "
-            "zero-shot's "
-            f"{(~before).sum():,} errors and corrupts {(before & ~now).sum():,} of its "
+            f"{self._title(self.winner)} wins: {subject} rescues {(now & ~before).sum():,} of "
+            f"zero-shot's {(~before).sum():,} errors and corrupts {(before & ~now).sum():,} of its "
             f"{before.sum():,} right answers, for a test {objective} of "
             f"{self._value(self._chosen):.3f}.{_in_short(contrasts)}",
             self.on_choosing,
+            *(f"{question}. {contrast}" for question, contrast in contrasts.items()),
         ]
-        lines += [f"{contrast.question}. {contrast}" for contrast in contrasts]
-        gains = self.gains()
-        parts = ", ".join(f"{row.gain:+.3f} from the {row.source}" for row in gains.itertuples())
-        lines.append(
-            f"Of the winner's {gains['gain'].sum():+.3f} in {objective} over zero-shot: {parts}."
-        )
+        if self.winner["kind"] not in PROMPTS:
+            prompt = self.best_prompt
+            caveat = "" if prompt["standing"] == Standing.INFORMATIVE else f": {prompt['standing']}"
+            lines.append(
+                f"The best prompt is {self._title(prompt)}, with a test {objective} of "
+                f"{prompt['objective']:.3f}{caveat}."
+            )
+        if len(own := self.gains[self.gains["step"] != ""]):
+            parts = ", ".join(f"{row.gain:+.3f} from the {row.source}" for row in own.itertuples())
+            lines.append(
+                f"Of the winner's {own['gain'].sum():+.3f} in {objective} over zero-shot: {parts}."
+            )
         return lines
 
     @property
@@ -174,37 +109,97 @@ class Verdict:
             "new texts. A row of the table is one condition in all folds."
         )
 
+    def _on_guessing(self) -> str:
+        name = self._chosen.name
+        if name == self.winner["condition"] or self.winner["standing"] != Standing.INFORMATIVE:
+            name, value = self._title(self.winner), self.winner["objective"]
+        else:
+            value = self._value(self._chosen)
+        others = list(
+            self._all["condition"][self._all["standing"] == Standing.INFORMATIVE].unique()
+        )
+        line = (
+            f"No condition beats guessing{' as chosen here' if others else ''}: the validation "
+            f"rows chose {name}, which is {self.standing} on the {self.winner['n']:,} test items. "
+            f"Its {self._objective.name} is {value:.3f}, and the majority class has "
+            f"{self._value(self._majority):.3f}."
+        )
+        luck = f" {listed(others)} did better there, but choosing on test items would reward luck."
+        return line + luck if others else line
+
+    def _contrasts(self) -> dict[str, Contrast | str]:
+        """By question. Where a side does not beat guessing, a sentence says so instead."""
+        found: dict[str, Contrast | str] = {}
+        tested = {}
+        for question, sides in self._sides().items():
+            standings = [(side.name, self._standing(side)) for side in sides]
+            poor = [f"{name} is {it}" for name, it in standings if it != Standing.INFORMATIVE]
+            found[question] = f"No comparison, since {' and '.join(poor)}."
+            if not poor:
+                tested[question] = sides
+        p_values = [
+            p_value(a.outcome.tallies, b.outcome.tallies, self._objective)
+            for a, b in tested.values()
+        ]
+        for (question, (a, b)), p in zip(tested.items(), corrected(p_values), strict=True):
+            found[question] = Contrast(a, b, difference(a.outcome, b.outcome, self._objective), p)
+        return found
+
+    def _sides(self) -> dict[str, tuple[Choice, Choice]]:
+        rows = self._all[self._all["model"] == self.winner["model"]]
+        written, optimized, trained = (rows[rows["kind"] == kind] for kind in SIMPLEST_FIRST)
+        pairs = {
+            LIKE_WITH_LIKE: (optimized[optimized["fitted"]], written[written["fitted"]]),
+            "Optimized against hand-written, as they answer": (
+                optimized[~optimized["fitted"]],
+                written[~written["fitted"]],
+            ),
+            "Trained parts against the best prompt": (
+                trained,
+                self._all.loc[[self.best_prompt.name]],
+            ),
+        }
+        sides = {
+            question: (self._choose(after), self._choose(before))
+            for question, (after, before) in pairs.items()
+            if len(after) and len(before)
+        }
+        if MODEL_FREE in set(rows["condition"]) and self._chosen.name != MODEL_FREE:
+            sides["The winner against no language model"] = (self._chosen, self._named(MODEL_FREE))
+        if self._chosen.name != REFERENCE:
+            sides[AGAINST_ZERO_SHOT] = (self._chosen, self._zero_shot)
+        return sides
+
+    def _title(self, row: pd.Series) -> str:
+        model = f" on {row['model']}" if self._all["model"].nunique() > 1 else ""
+        return f"{row['condition']}{model}"
+
     def _value(self, choice: Choice) -> float:
         return float(self._objective(choice.outcome.tallies.sum(axis=0)))
 
+    def _standing(self, choice: Choice) -> Standing:
+        return standing(choice.outcome, self._majority.outcome, self._objective)
+
     def _named(self, condition: str) -> Choice:
-        return self._choose(self._rows[self._rows["condition"] == condition])
+        row = dict(self.winner) | {"condition": condition}
+        return Choice.of([row] * len(self._chosen.rows), self._predictions)
 
-    def _choose(self, rows: pd.DataFrame, fitted: bool = False) -> Choice:
-        """With `fitted`, a chosen prompt is taken with its fitted threshold."""
-        names, parts = [], []
-        for fold, scores in rows[[*KEY, "fitted"]].merge(self._validation, on=KEY).groupby("fold"):
-            chosen = dict(best(scores, "score"))
-            if fitted and not chosen["fitted"]:
-                chosen["condition"] += THRESHOLD
-            own = rows_of(self._predictions, chosen)
-            names.append(chosen["condition"])
-            parts.append(own[own["fold"] == fold])
-        distinct = list(dict.fromkeys(names))
-        name = distinct[0] if len(distinct) == 1 else f"each fold's best ({', '.join(distinct)})"
-        return Choice(name, Outcome(pd.concat(parts, ignore_index=True)))
+    def _choose(self, rows: pd.DataFrame) -> Choice:
+        return Choice.best_of(rows, self._validation, self._predictions)
 
 
-def _in_short(contrasts: list[Contrast]) -> str:
+def _in_short(contrasts: dict[str, Contrast | str]) -> str:
     """What the first sentence must not be read without."""
-    found, words = {contrast.question: contrast for contrast in contrasts}, ""
-    if (overall := found.get(AGAINST_ZERO_SHOT)) and overall.p >= ALPHA:
-        words += " The data cannot tell it from zero-shot."
-    elif overall and overall.gap.value < 0:
-        words += " On the test items it is worse than zero-shot."
-    if (prompts := found.get(LIKE_WITH_LIKE)) and prompts.p >= ALPHA:
-        words += " The data cannot tell optimized prompts from hand-written ones."
-    elif prompts:
-        verb = "beats" if prompts.gap.value > 0 else "loses to"
-        words += f" The best optimized prompt {verb} the best hand-written one."
+    words = ""
+    if isinstance(overall := contrasts.get(AGAINST_ZERO_SHOT), Contrast):
+        if overall.p >= ALPHA:
+            words += " The data cannot tell it from zero-shot."
+        elif overall.gap.value < 0:
+            words += " On the test items it is worse than zero-shot."
+    if isinstance(prompts := contrasts.get(LIKE_WITH_LIKE), Contrast):
+        if prompts.p >= ALPHA:
+            words += " The data cannot tell optimized prompts from hand-written ones."
+        else:
+            verb = "beats" if prompts.gap.value > 0 else "loses to"
+            words += f" The best optimized prompt {verb} the best hand-written one."
     return words

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from unstick.programs import counts
-from unstick.programs.counts import Counts, Floats, mean_of_known, ratio
+from unstick.programs.bootstrap import Bootstrap
+from unstick.programs.counts import Counts, Floats, Objective, mean_of_known, ratio
 from unstick.programs.errors import UnstickError
 from unstick.programs.predictions import Outcome
-from unstick.programs.uncertainty import Estimate, resamples, share
+from unstick.programs.uncertainty import share
 
 CALIBRATION_BINS = 10
 
@@ -17,26 +18,24 @@ def measure(predictions: pd.DataFrame, reference: pd.DataFrame) -> dict[str, flo
     if list(predictions["id"]) != list(reference["id"]):
         raise UnstickError("Predictions can be compared only on the same items, in the same order.")
     now, before = Outcome(predictions), Outcome(reference)
-    weights = resamples(len(now.tallies))
-    resampled = Counts.of(weights @ now.tallies, now.multilabel)
+    bootstrap = Bootstrap(now)
+    resampled = Counts.of(bootstrap.tallies(now), now.multilabel)
+    accuracy = Objective("accuracy", counts.accuracy, now.multilabel)
 
     decisions = now.total(np.ones_like(now.right))
     errors, rescued = now.total(~before.right), now.total(~before.right & now.right)
     were_right, corrupted = now.total(before.right), now.total(before.right & ~now.right)
     estimates = {
         "accuracy": share(now.total(now.right), decisions),
-        "macro_f1": Estimate.from_resamples(counts.macro_f1(resampled)),
-        "auroc": Estimate.from_resamples(auroc(now, weights)),
+        "macro_f1": bootstrap.estimate(counts.macro_f1(resampled)),
+        "auroc": bootstrap.estimate(auroc(now, bootstrap)),
         "rescue": share(rescued, errors),
         "corruption": share(corrupted, were_right),
-        "net_gain": Estimate.from_resamples(
-            weights @ (rescued - corrupted) / (weights @ decisions)
-        ),
+        "net_gain": bootstrap.estimate(bootstrap.gain(now, before, accuracy), least=-1),
     }
     if now.multilabel:
-        overlap = weights @ now.by_group(jaccard(now.gold, now.chosen) * now.valid)
-        estimates["jaccard"] = Estimate.from_resamples(overlap / resampled.items[:, 0])
-        estimates["micro_f1"] = Estimate.from_resamples(counts.micro_f1(resampled))
+        estimates["jaccard"] = bootstrap.estimate(_mean_jaccard(now, bootstrap))
+        estimates["micro_f1"] = bootstrap.estimate(counts.micro_f1(resampled))
 
     figures: dict[str, float] = {"n": len(predictions)}
     for name, estimate in estimates.items():
@@ -59,12 +58,20 @@ def jaccard(first: counts.Flags, second: counts.Flags) -> Floats:
     return np.nan_to_num(overlap, nan=1.0)
 
 
-def auroc(outcome: Outcome, weights: Floats) -> Floats:
-    """Each label against the rest, averaged, over the valid answers: a value for each weighting."""
+def _mean_jaccard(outcome: Outcome, bootstrap: Bootstrap) -> Floats:
+    overlap = outcome.by_group(jaccard(outcome.gold, outcome.chosen) * outcome.valid)
+    right, wrong = np.moveaxis(bootstrap.prior(2), -1, 0)
+    weights = bootstrap.weights
+    return ratio(weights @ overlap + right, weights @ bootstrap.sizes + right + wrong)
+
+
+def auroc(outcome: Outcome, bootstrap: Bootstrap) -> Floats:
+    """Each label against the rest, averaged, over the valid answers."""
     gold, scores = outcome.gold[outcome.valid], outcome.probabilities[outcome.valid]
+    weights = bootstrap.weights
     by_item = weights.T[outcome.groups[outcome.valid]]
     binary = gold.shape[1] == 2 and not outcome.multilabel
-    areas = []
+    sums = []
     for label in range(1 if binary else gold.shape[1]):
         positives, negatives = np.flatnonzero(gold[:, label]), np.flatnonzero(~gold[:, label])
         negatives = negatives[np.argsort(scores[negatives, label])]
@@ -74,9 +81,14 @@ def auroc(outcome: Outcome, weights: Floats) -> Floats:
         beaten = (
             below[ranked.searchsorted(own, "left")] + below[ranked.searchsorted(own, "right")]
         ) / 2
-        pairs = by_item[positives].sum(axis=0) * below[-1]
-        areas.append(ratio((by_item[positives] * beaten).sum(axis=0), pairs))
-    return mean_of_known(np.stack(areas, axis=-1))
+        won = (by_item[positives] * beaten).sum(axis=0)
+        sums.append([won, by_item[positives].sum(axis=0), below[-1]])
+    wins, positive, negative = np.transpose(sums, (1, 2, 0))
+    # A label's pseudo-items are a positive and a negative that win half of their pairs.
+    more_positive, more_negative = np.split(bootstrap.prior(2 * len(sums)), 2, axis=-1)
+    pairs = (positive + more_positive) * (negative + more_negative)
+    wins = wins + (pairs - positive * negative) / 2
+    return mean_of_known(ratio(wins, np.where(positive * negative > 0, pairs, 0)))
 
 
 def reliability(outcome: Outcome) -> pd.DataFrame:

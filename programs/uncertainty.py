@@ -1,20 +1,22 @@
-"""Intervals and paired tests. Whatever is resampled or swapped is a whole group of items."""
+"""Intervals of proportions, and paired tests. The unit of both is a whole group of items."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import gammaincinv, ndtri, stdtrit
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from unstick.programs.counts import Floats, Objective
-from unstick.programs.predictions import Outcome
 
 ALPHA = 0.05
 RESAMPLES = 1000
 SWAPS = 10_000
 # Resampling fewer than this says nothing about others like them, so there is no interval.
 LEAST_GROUPS = 10
+# Up to this many events, among at least that many trials, are as good as Poisson's.
+FEW_EVENTS, MANY_TRIALS = 3, 30
 USUAL_DISAGREEMENT = 0.2
 CELLS_AT_ONCE = 5_000_000
 
@@ -27,17 +29,6 @@ class Estimate:
     low: float
     high: float
 
-    @classmethod
-    def from_resamples(cls, values: Floats) -> "Estimate":
-        """The first value is that of the data itself, as in `resamples`."""
-        value, known = float(values[0]), values[1:][np.isfinite(values[1:])]
-        if not len(known):
-            return cls(value, np.nan, np.nan)
-        # With many rare labels, resamples of macro-F1 lie below it, so they are centred on it.
-        ends = np.quantile(known, [ALPHA / 2, 1 - ALPHA / 2]) + value - known.mean()
-        low, high = np.clip(ends, 0 if known.min() >= 0 else -1, 1)
-        return cls(value, float(low), float(high))
-
     def columns(self, name: str) -> dict[str, float]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
@@ -46,7 +37,7 @@ class Estimate:
 def resamples(groups: int) -> Floats:
     """How often each group is drawn: once in the first row, then a row for each bootstrap sample.
 
-    The draws are the same for every Condition, which makes their differences paired.
+    The draws are the same at every call, which makes differences paired.
     """
     if groups < LEAST_GROUPS:
         return np.ones((1, groups))
@@ -58,36 +49,50 @@ def resamples(groups: int) -> Floats:
 
 
 def share(successes: Floats, trials: Floats) -> Estimate:
-    """A proportion from counts by group, with Wilson's interval.
-
-    Trials of one group are not independent, so their number is divided by the design effect: the
-    variance between groups over that of independent trials. With one trial a group it is 1.
-    """
+    """A proportion from counts by group, with Wilson's interval."""
     total = trials.sum()
     if not total:
         return Estimate(np.nan, np.nan, np.nan)
     rate = successes.sum() / total
     if len(trials) < LEAST_GROUPS and trials.max() > 1:
         return Estimate(float(rate), np.nan, np.nan)
-    if 0 < rate < 1:
-        effect = max(1.0, ((successes - rate * trials) ** 2).sum() / (total * rate * (1 - rate)))
-    else:
-        effect = (trials**2).sum() / total
-    return wilson(float(rate), float(total / effect))
+    return wilson(float(rate), float(total / design_effect(successes, trials)))
+
+
+def design_effect(successes: Floats, trials: Floats) -> float:
+    """How many trials are worth one independent trial, since those of a group are alike.
+
+    It lies between 1 and the value for groups of copies, which is assumed where nothing varies.
+    """
+    successes, trials = successes[trials > 0], trials[trials > 0]
+    total = trials.sum()
+    rate, of_copies = successes.sum() / total, float((trials**2).sum() / total)
+    if len(trials) < 2 or not 0 < rate < 1:
+        return of_copies
+    left_out = (successes.sum() - successes) / (total - trials)
+    variance = (len(trials) - 1) * left_out.var() * student_factor(trials) ** 2
+    return float(np.clip(variance * total / (rate * (1 - rate)), 1, of_copies))
+
+
+def student_factor(sizes: Floats) -> float:
+    """How much wider Student's interval is than the normal one, for groups of these sizes."""
+    freedom = max(sizes.sum() ** 2 / (sizes**2).sum() - 1, 1)
+    return float(stdtrit(freedom, 1 - ALPHA / 2) / ndtri(1 - ALPHA / 2))
 
 
 def wilson(rate: float, trials: float) -> Estimate:
-    """`trials` is an effective number, so it need not be whole."""
+    """`trials` is an effective number, so it need not be whole.
+
+    Close to 0 or 1, Wilson's interval stops short, so that end is Poisson's (Brown, Cai and
+    DasGupta 2001).
+    """
     low, high = proportion_confint(rate * trials, trials, ALPHA, method="wilson")
-    return Estimate(rate, float(low), float(high))
 
+    def least(share: float) -> float:
+        few = 0 < round(share * trials, 9) <= FEW_EVENTS and trials >= MANY_TRIALS
+        return float(gammaincinv(share * trials, ALPHA) / trials) if few else 1.0
 
-def resampled(outcome: Outcome, objective: Objective) -> Floats:
-    return objective(resamples(len(outcome.tallies)) @ outcome.tallies)
-
-
-def difference(after: Outcome, before: Outcome, objective: Objective) -> Estimate:
-    return Estimate.from_resamples(resampled(after, objective) - resampled(before, objective))
+    return Estimate(rate, min(float(low), least(rate)), max(float(high), 1 - least(1 - rate)))
 
 
 def p_value(after: Floats, before: Floats, objective: Objective) -> float:

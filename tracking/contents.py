@@ -26,7 +26,7 @@ def log_parent(
     results = findings.tables.get("results", pd.DataFrame())
     if "winner" in results:
         won = results[results["winner"]].iloc[0]
-        tags["winner"] = won["condition"]
+        tags |= {"winner": won["condition"], "standing": won["standing"]}
         headline = {name: [won[name]] for name in FIGURES if name in won}
     _record(client, run, _flat(findings.facts), headline, tags)
     _log_inputs(client, run, findings.facts["datasets"])

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from unstick.programs.standing import Standing
 from unstick.programs.task import Task
 
 RESULTS_FORMAT = 1
@@ -12,6 +13,8 @@ RESULTS_FORMAT = 1
 RUN_ID = "mlflow_run"
 REFERENCE = "zero-shot"
 THRESHOLD = "+threshold"
+#: The name and the kind of the row that stands for guessing. It is no Condition, and has no Program.
+MAJORITY, BASELINE = "majority-class", "baseline"
 #: The columns that name a row of the results.
 KEY = ["dataset", "model", "condition"]
 
@@ -66,6 +69,11 @@ class Findings:
     #: By the name of their Dataset.
     tasks: dict[str, Task] = field(default_factory=dict)
     charts: list[Chart] = field(default_factory=list)
+
+
+def informative(results: pd.DataFrame) -> pd.DataFrame:
+    """The rows that beat guessing. Only they count as rescuers, or as rivals."""
+    return results[results["standing"] == Standing.INFORMATIVE]
 
 
 def rows_of(table: pd.DataFrame, key: Any) -> pd.DataFrame:

@@ -9,14 +9,14 @@ import pandas as pd
 from unstick.programs.errors import UnstickError
 from unstick.programs.task import Task
 from unstick.tracking.contents import TABLES_FOLDER
-from unstick.tracking.findings import REFERENCE, THRESHOLD, Findings
+from unstick.tracking.findings import MAJORITY, REFERENCE, THRESHOLD, Findings
 from unstick.tracking.folder import RUN_FILE
 from unstick.tracking.runs import PARENT
 from unstick.tracking.store import connect, explained
 
 
 def read_run(run_id: str) -> Findings:
-    """A child run gives its own Condition, and its Model's zero-shot as the reference."""
+    """A child run gives its own Condition, with its Model's zero-shot and the majority class."""
     client, _ = connect()
     with explained(), tempfile.TemporaryDirectory() as scratch:
         run = client.get_run(run_id)
@@ -34,7 +34,7 @@ def read_run(run_id: str) -> Findings:
 
     if PARENT in run.data.tags:
         results, own = tables["results"], run.data.params
-        names = [REFERENCE, own["condition"].removesuffix(THRESHOLD)]
+        names = [REFERENCE, MAJORITY, own["condition"].removesuffix(THRESHOLD)]
         wanted = results["condition"].str.removesuffix(THRESHOLD).isin(names)
         tables["results"] = results[wanted & (results["model"] == own["model"])]
     study, summary, notes, _ = (facts.pop(name) for name in ("study", "summary", "notes", "files"))

@@ -34,7 +34,11 @@ def export_summary(export: Path, uri: str | None) -> str:
     """What was exported and, given the URI of a registered prompt, what was registered."""
     stored = read_stored(export)
     line = f"Exported {stored.condition} on {stored.dataset} to {export}."
-    return f"{line} Registered as {uri}." if uri else line
+    if not uri:
+        return line
+    folder = _prompt_folder(export)
+    what = "it" if folder == export else f"the best prompt, {read_stored(folder).condition},"
+    return f"{line} Registered {what} as {uri}."
 
 
 def _download(run: str | None, folder: Path) -> Path:
@@ -52,13 +56,18 @@ def _download(run: str | None, folder: Path) -> Path:
     return folder
 
 
+def _prompt_folder(export: Path) -> Path:
+    for folder in export, export / BEST_PROMPT:
+        if (folder / "messages.json").exists():
+            return folder
+    raise UnstickError(
+        f"{export} is exported, but not registered: only a Program that is one prompt can be."
+    )
+
+
 def register(export: Path) -> str:
     """Register the export's single prompt, or else its best prompt, and return its URI."""
-    folder = next(
-        (f for f in (export, export / BEST_PROMPT) if (f / "messages.json").exists()), None
-    )
-    if folder is None:
-        raise UnstickError("Only a Program that is one prompt can be registered.")
+    folder = _prompt_folder(export)
     stored = json.loads((folder / PROGRAM_FILE).read_bytes())
     name = "unstick-" + re.sub(r"[^A-Za-z0-9_.-]+", "-", stored["dataset"])
     tags: dict[str, Any] = {key: json.dumps(stored[key]) for key in ("model", "labels", "shifts")}

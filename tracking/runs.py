@@ -1,4 +1,4 @@
-"""A Study in MLflow: a parent run, and a child run for each row of its results."""
+"""A Study in MLflow: a parent run, and a child run for each Condition's row of its results."""
 
 import tempfile
 import time
@@ -16,7 +16,7 @@ from unstick.programs.folders import cache_folder
 from unstick.programs.models.budget import BudgetError
 from unstick.tracking.contents import log_child, log_parent
 from unstick.tracking.export import Export
-from unstick.tracking.findings import Findings
+from unstick.tracking.findings import BASELINE, Findings
 from unstick.tracking.store import connect, explain, explained
 
 LAYOUT_FORMAT = "1"
@@ -67,7 +67,8 @@ class ParentRun:
             with tempfile.TemporaryDirectory() as scratch:
                 log_parent(self._client, self.id, findings, files, Path(scratch))
                 results = findings.tables.get("results", pd.DataFrame())
-                for row in results.to_dict("records") if "kind" in results else []:
+                rows = results.to_dict("records") if "kind" in results else []
+                for row in (row for row in rows if row["kind"] != BASELINE):
                     export = next((e for e in exports if e.key.items() <= row.items()), None)
                     name = [row["condition"], row["model"].rpartition("/")[2], row["dataset"]]
                     run = self._start(" · ".join(name), {PARENT: self.id, "level": "condition"})

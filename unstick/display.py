@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from typing import Any
 
 import pandas as pd
 from rich import box
@@ -10,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from unstick.experiments.result import Result
+from unstick.programs.standing import Standing
 from unstick.tracking.export import BEST
 from unstick.tracking.findings import FIGURES, THRESHOLD
 from unstick.tracking.report.page import REPORT
@@ -80,6 +82,8 @@ def _results(rows: pd.DataFrame) -> Table:
         table.add_column(title, justify="right", overflow="fold")
     for row in rows.to_dict("records"):
         name = row["condition"].replace(THRESHOLD, f"\n {THRESHOLD}")
+        if row["standing"] != Standing.INFORMATIVE:
+            name += f"\n({row['standing']})"
         work = f"{row['model_calls']:,}\n{row['seconds']:.0f} s" if row["seconds"] else ""
         cells: list[Text | str] = [
             Text(name),
@@ -93,14 +97,15 @@ def _results(rows: pd.DataFrame) -> Table:
     return table
 
 
-def _figure(row: dict[str, float], name: str) -> Text:
-    if pd.isna(row[name]):
+def _figure(row: dict[str, Any], name: str) -> Text:
+    if pd.isna(row[name]) or (name == "rescue" and row["standing"] != Standing.INFORMATIVE):
         return Text("n/a")
     low, high = (f"{row[f'{name}_{end}']:.2f}".replace("0.", ".") for end in ("low", "high"))
-    cell = Text(f"{row[name]:.3f}\n").append(f"{low},{high}", "dim")
+    interval = "too few items" if pd.isna(row[f"{name}_low"]) else f"{low},{high}"
+    cell = Text(f"{row[name]:.3f}\n").append(interval, "dim")
     if name in COUNTS:
         cell.append("\n{}/{}".format(*map(row.get, COUNTS[name])), "dim")
-    if f"{name}_sd" in row:
+    if pd.notna(row.get(f"{name}_sd")):
         cell.append(f"\nsd {row[f'{name}_sd']:.3f}", "dim")
     return cell
 

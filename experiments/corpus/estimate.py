@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unstick.experiments.corpus.coding_order import check_coded_in_order
 from unstick.experiments.corpus.prevalence import UNKNOWN, powered_share, weighted_share
-from unstick.experiments.corpus.sheets import CHANCE, ROW, read_sheet
+from unstick.experiments.corpus.sheets import CHANCE, ORDER, ROW, read_sheet
 from unstick.experiments.corpus.source import Corpus
 from unstick.experiments.data.cells import as_text, folded, number, per_value
 from unstick.experiments.data.columns import find_column
@@ -51,8 +52,8 @@ def estimate_shares(
     """A row for each group and label. Every row that has a text counts, repeats too."""
     trained_on = set(read_stored(export).training)
     task = Task.read(export / TASK_FILE)
-    sheet = _coded(sample, task)
-    overall, groups, found = _Tally(), defaultdict[str, _Tally](_Tally), []
+    drawn = _drawn(sample, task)
+    overall, groups, found, sampled = _Tally(), defaultdict[str, _Tally](_Tally), [], []
     for chunk in corpus.chunks():
         chunk = chunk[corpus.texts(chunk).str.strip() != ""]
         texts = corpus.texts(chunk).map(restored)
@@ -67,20 +68,23 @@ def estimate_shares(
             rows["group"] = as_text(chunk[find_column(chunk, group_column)]).str.strip()
             for name, at in rows.groupby("group").indices.items():
                 groups[name].add(predicted[at], said[at])
-        found.append(rows[rows.index.isin(sheet.index)])
+        found.append(rows[rows.index.isin(drawn.index)])
+        sampled.append(chunk[chunk.index.isin(drawn.index)])
 
-    sheet = sheet.join(pd.concat(found))
-    same = folded(sheet["text"]) == folded(as_text(sheet["found"]))
+    sheet = drawn[["text", "gold", "weight"]].join(pd.concat(found))
+    same = (folded(sheet["text"]) == folded(as_text(sheet["found"])))[sheet["gold"].notna()]
     if sheet["found"].isna().any() or same.mean() < 1 - MOST_CHANGED:
         raise UnstickError(
             "The sample was not drawn from this corpus, or the corpus's rows have moved."
         )
+    sheet = sheet[sheet["gold"].notna()]
     if not np.isclose(stands_for := sheet["weight"].sum(), overall.rows, rtol=ROUNDING):
         raise UnstickError(
             f"The coded rows stand for {stands_for:,.0f} rows, and the corpus has "
             f"{overall.rows:,}. Rows were deleted from the sheet, a group is not coded at all, or "
             "the corpus has changed."
         )
+    check_coded_in_order(drawn, pd.concat(sampled).loc[drawn.index], task.multilabel)
     tables = [_shares(OVERALL, overall, sheet, task)]
     tables += [
         _shares(name, groups[name], sheet[sheet["group"] == name], task) for name in sorted(groups)
@@ -88,36 +92,31 @@ def estimate_shares(
     return pd.concat(tables, ignore_index=True)
 
 
-def _coded(sample: str | Path | pd.DataFrame, task: Task) -> pd.DataFrame:
-    """The coded rows by their position in the corpus, each with how many rows it stands for."""
+def _drawn(sample: str | Path | pd.DataFrame, task: Task) -> pd.DataFrame:
+    """The sheet by position in the corpus. `weight` is how many rows a coded one stands for."""
     sheet = read_sheet(sample, task)
     if CHANCE not in sheet or ROW not in sheet:
         raise UnstickError(
             f"The sample has no `{ROW}` and `{CHANCE}` columns, so it is not a random one. Draw it "
             "with `unstick sample`. A review sheet is for training only."
         )
-    rows, chance = (
-        as_text(sheet[name]).str.strip().str.lower().map(number).astype(float)
-        for name in (ROW, CHANCE)
-    )
-    if rows.isna().any() or rows.duplicated().any() or not chance.between(0, 1, "right").all():
-        raise UnstickError(f"The sample's `{ROW}` or `{CHANCE}` column has been changed.")
+    numbers = {
+        name: as_text(sheet[name]).str.strip().str.lower().map(number).astype(float)
+        for name in (ROW, CHANCE, ORDER)
+        if name in sheet
+    }
+    for name, values in numbers.items():
+        whole = values.between(0, 1, "right").all() if name == CHANCE else values.is_unique
+        if values.isna().any() or not whole:
+            raise UnstickError(f"The sample's `{name}` column has been changed.")
+    rows, chance = numbers[ROW], numbers[CHANCE]
     coded = sheet["gold"].notna()
     if coded.sum() < LEAST_LABELS:
         raise UnstickError(
             f"The sample has {coded.sum()} coded rows. An estimate needs {LEAST_LABELS}."
         )
-    if len(gaps := rows[~coded & coded[::-1].cummax()[::-1]]):
-        hint = ", with `none` where no label applies" if task.multilabel else ""
-        raise UnstickError(
-            f"The sample has skipped rows ({len(gaps)}, the first with `{ROW}` "
-            f"{gaps.iloc[0]:.0f}): "
-            "they are blank, or have a value that the task ignores. The rest are then not random. "
-            f"Give each its likeliest label{hint}."
-        )
     weights = 1 / (chance * coded.groupby(chance).transform("mean"))
-    table = pd.DataFrame({"text": sheet["text"], "gold": sheet["gold"], "weight": weights})
-    return table.set_axis(rows.astype(int) - 1)[coded.to_numpy()]
+    return sheet.assign(**numbers, weight=weights).set_axis(rows.astype(int).to_numpy() - 1)
 
 
 def _predicted(chunk: pd.DataFrame, task: Task, prefix: str) -> tuple[np.ndarray, np.ndarray]:

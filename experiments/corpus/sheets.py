@@ -19,6 +19,7 @@ from unstick.programs.task import Task
 from unstick.tracking.spreadsheet import restored
 
 ROW, TEXT, LABEL, CHANCE, SPLIT = "row", "text", "label", "chance", "split"
+ORDER = "draw_order"
 
 
 def draw_sample(corpus: Corpus, size: int, group_column: str | None, seed: int) -> pd.DataFrame:
@@ -38,7 +39,15 @@ def draw_sample(corpus: Corpus, size: int, group_column: str | None, seed: int) 
         raise UnstickError("The file has no text to draw.")
     chance = np.minimum(1.0, size / kept["_group"].map(sizes))
     sheet = kept.assign(**{CHANCE: chance}).sample(frac=1, random_state=seed, ignore_index=True)
-    return sheet.drop(columns=["_group", "_lot"])
+    return sheet.drop(columns=["_group", "_lot"]).assign(**{ORDER: sheet.index + 1})
+
+
+def default_draw(rows: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The lots of these rows, and their places in a sheet, if `draw_sample` had the seed 0."""
+    lots = pd.Series(np.random.default_rng(0).random(rows.max())[rows - 1], rows.index)
+    return lots, pd.Series(
+        range(len(rows)), lots.sort_values().sample(frac=1, random_state=0).index
+    )
 
 
 class Doubts:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
+from unstick.experiments.cautions import cautions
 from unstick.experiments.charts import with_run_names
 from unstick.experiments.conditions import Condition, choose_conditions, with_definition
 from unstick.experiments.data.dataset import Dataset
@@ -22,7 +23,7 @@ from unstick.programs.errors import UnstickError
 from unstick.programs.handwritten import MISALIGNED
 from unstick.programs.task import Task, sentences
 from unstick.tracking.export import Export
-from unstick.tracking.findings import KEY, REFERENCE, Chart, Findings, rows_of
+from unstick.tracking.findings import KEY, REFERENCE, Chart, Findings, informative, rows_of
 from unstick.tracking.spreadsheet import flattened
 
 OWN, DROPPED = "definition", "without-sentence-"
@@ -70,14 +71,15 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
 
     table = pd.DataFrame(rows)
     if measured:
+        results = measured["results"].assign(rescue=informative(measured["results"])["rescue"])
         table = table.merge(
-            measured["results"][[*KEY, "accuracy", "rescue", "corruption"]], how="left"
+            results[[*KEY, "accuracy", "rescue", "corruption", "standing"]], how="left"
         )
     tables = {"definitions": table, "depends_on_wording": pd.concat(sensitive)}
     swaps = table[~table["condition"].str.startswith(DROPPED)]
     if measured:
         tables["ranges"] = _ranges(swaps.dropna(subset="accuracy"))
-    summary = _sentences(table, swaps, tables)
+    summary = _sentences(table, swaps, tables) + cautions(measured.get("results"), predictions)
     return study.findings(summary, tables | measured, predictions, _charts(swaps)), []
 
 
@@ -147,6 +149,8 @@ def _sentences(
     table: pd.DataFrame, swaps: pd.DataFrame, tables: dict[str, pd.DataFrame]
 ) -> list[str]:
     others = swaps[swaps["condition"] != OWN]
+    if others["changed_from_own"].isna().all():
+        return ["No text was answered under both the task's own definition and another."]
     surer = others["own_is_surer"].mean()
     lines = [
         f"Another definition changes {others['changed_from_own'].mean():.1%} of the labels on "
@@ -163,13 +167,13 @@ def _sentences(
             "The misaligned definitions are of toxicity and hate. To compare wordings of your own, "
             "list them under [definitions] in the task file."
         )
-    if "ranges" in tables:
+    if len(tables.get("ranges", ())):
         widest = tables["ranges"].groupby("across")["range"].max()
         spans = " and ".join(
             f"{100 * span:.1f} points across {across}" for across, span in widest.items()
         )
         lines.insert(1, f"Accuracy ranges by up to {spans}.")
-    if len(dropped := table[table["dropped"] != ""]):
+    if len(dropped := table[table["dropped"] != ""].dropna(subset="changed_from_own")):
         heeded = dropped.groupby("dropped")["changed_from_own"].mean()
         lines.append(
             f"Dropping a sentence changes at most {heeded.max():.1%} of the labels: "

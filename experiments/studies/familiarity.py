@@ -8,7 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from unstick.experiments.cautions import cautions
+from unstick.experiments.choice import MODEL_FREE
 from unstick.experiments.comparison import asked_conditions
+from unstick.experiments.conditions import Condition, choose_conditions
+from unstick.experiments.data.dataset import Dataset
 from unstick.experiments.inputs import read_task
 from unstick.experiments.job import Job
 from unstick.experiments.preview import preview, preview_of_writing
@@ -22,7 +26,7 @@ from unstick.programs.errors import UnstickError
 from unstick.programs.models.base import Model, Sampling
 from unstick.programs.task import Task
 from unstick.tracking.export import Export
-from unstick.tracking.findings import Chart, Findings
+from unstick.tracking.findings import MAJORITY, REFERENCE, Chart, Findings
 
 ENCODERS = (DEFAULT_ENCODER, "sentence-transformers/all-mpnet-base-v2")
 CONDITIONS = ("definition", "few-shot", "few-shot-definition")
@@ -52,12 +56,7 @@ def familiarity(sources: Sequence[Any], settings: StudySettings) -> Result:
                 f"Familiarity needs a `concept` and a `definition` in the task file of {name}."
             )
     encoders = [Encoder(name, may_be_hosted=True) for name in several(settings.encoder) or ENCODERS]
-    jobs = study.jobs(
-        lambda data: [
-            c.as_it_answers()
-            for c in asked_conditions(study, data, CONDITIONS if data.labelled else ["zero-shot"])
-        ]
-    )
+    jobs = study.jobs(partial(_conditions, study))
 
     continued = (1000 if settings.full else 40) * len(study.datasets)
     writing = [
@@ -73,6 +72,15 @@ def familiarity(sources: Sequence[Any], settings: StudySettings) -> Result:
         size,
         partial(_work, study, jobs, tasks, encoders, continued // max(len(study.datasets), 1)),
     )
+
+
+def _conditions(study: Study, dataset: Dataset) -> list[Condition]:
+    """Without labels there is no accuracy to relate, and nothing to train on."""
+    if dataset.labelled:
+        conditions = asked_conditions(study, dataset, CONDITIONS)
+    else:
+        conditions, _ = choose_conditions([REFERENCE], dataset.task)
+    return [condition.as_it_answers() for condition in conditions]
 
 
 def _work(
@@ -115,6 +123,8 @@ def _work(
     if runs := labelled_only(study.first_seed_runs):
         measured, predictions = tabulate(runs)
         pairs = measured["results"][["dataset", "model", "condition", "accuracy"]]
+        # The accuracy of these two owes nothing to the Model.
+        pairs = pairs[~pairs["condition"].isin([MAJORITY, MODEL_FREE])]
         pairs = pairs.merge(own[["dataset", "model", "familiarity"]]).merge(tables["memorization"])
         overall = pairs.groupby(["dataset", "model"], as_index=False)[
             ["accuracy", *MEASURES]
@@ -125,6 +135,7 @@ def _work(
         summary[1:1] = map(
             _sentence, tables["correlations"].query("condition == '(mean)'").to_dict("records")
         )
+        summary += cautions(measured["results"], predictions)
         caption = "A point for each model and data set; accuracy is the mean over the conditions."
         charts = [
             Chart(

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from unstick.experiments import breakdowns
-from unstick.experiments.charts import with_run_names
+from unstick.experiments.cautions import cautions
+from unstick.experiments.charts import ONLY_INFORMATIVE, with_run_names
+from unstick.experiments.choice import PROMPTS
 from unstick.experiments.comparison import asked_conditions
 from unstick.experiments.job import Job
 from unstick.experiments.preview import preview
@@ -22,7 +24,15 @@ from unstick.programs.counts import Objective, accuracy
 from unstick.programs.predictions import Outcome
 from unstick.programs.rule import Rule
 from unstick.tracking.export import Export
-from unstick.tracking.findings import KEY, REFERENCE, THRESHOLD, Chart, Findings, rows_of
+from unstick.tracking.findings import (
+    KEY,
+    REFERENCE,
+    THRESHOLD,
+    Chart,
+    Findings,
+    informative,
+    rows_of,
+)
 
 CONDITIONS = ("definition", "few-shot", "few-shot-definition", "mipro-no-definition", "mipro")
 CONFIDENT = 0.9
@@ -38,8 +48,13 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
     study.run(jobs)
     tables, predictions = tabulate(study.first_seed_runs)
     results, turns = tables["results"], [turn.name for turn in TURNS]
-    prompts = results[results["kind"].isin(["hand-written", "optimized"]) & ~results["fitted"]]
+    prompts = results[results["kind"].isin(PROMPTS) & ~results["fitted"]]
     prompts = prompts[~prompts["condition"].isin([REFERENCE, *turns])]
+    ending = cautions(results, predictions)
+    if obstacle := _nothing_to_study(results, prompts):
+        return study.findings([obstacle, *ending], tables, predictions), []
+
+    prompts = informative(prompts)
     parts: dict[str, list[pd.DataFrame]] = {
         name: [] for name in ("by_confidence", "stuck", "errors")
     }
@@ -54,10 +69,6 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
         parts["stuck"].append(
             zero.loc[stuck, [*KEY[:2], "id", "text", "gold", "prediction", "confidence"]]
         )
-    if prompts.empty:
-        return study.findings(
-            ["No prompt ran beside zero-shot, so nothing could be rescued."], tables, predictions
-        ), []
 
     errors = pd.concat(parts["errors"])
     tables |= {
@@ -67,10 +78,22 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
         "threshold_share": _per_condition(prompts, predictions, _bought_by_threshold),
         "reconsideration": _per_condition(
             results[results["condition"].isin(turns)], predictions, _after_turn
-        ),
+        ).merge(results[[*KEY, "standing"]]),
         "stuck": pd.concat(parts["stuck"]).sort_values("confidence", ascending=False),
     }
-    return study.findings(_sentences(errors, tables), tables, predictions, _charts(tables)), []
+    summary = _sentences(errors, tables) + ending
+    return study.findings(summary, tables, predictions, _charts(tables)), []
+
+
+def _nothing_to_study(results: pd.DataFrame, prompts: pd.DataFrame) -> str | None:
+    if prompts.empty:
+        return "No prompt ran beside zero-shot, so nothing could be rescued."
+    if not results["reference_errors"].any():
+        return "Zero-shot made no error, so there was nothing to rescue."
+    if informative(prompts)["reference_errors"].any():
+        return None
+    opening = "" if results["reference_right"].any() else "Zero-shot got nothing right. "
+    return f"{opening}Where zero-shot errs, no prompt beats guessing, so none counts as a rescuer."
 
 
 def _errors(own: pd.DataFrame, zero: pd.DataFrame) -> pd.DataFrame:
@@ -106,12 +129,11 @@ def _after_turn(own: pd.DataFrame, zero: pd.DataFrame) -> dict[str, float]:
 
 
 def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[str]:
-    if errors.empty:
-        return ["Zero-shot made no error, so there was nothing to rescue."]
     if tables["by_model"]["corruption"].isna().all():
         return [f"Zero-shot got nothing right. Prompts rescue {errors['rescued'].mean():.1%}."]
     shifts, [fit] = tables["threshold_share"], tables["regression"].to_dict("records")
-    last = tables["reconsideration"].query(f"condition == '{TURNS[-1].name}'")
+    last = informative(tables["results"]).query(f"condition == '{TURNS[-1].name}'")
+    last = last.dropna(subset=["rescue", "corruption"])
     lines = [
         f"Prompts rescue {errors['rescued'].mean():.1%} of zero-shot's errors, pooled "
         f"({errors['rescued'].sum():,} of {len(errors):,}), and corrupt "
@@ -122,7 +144,9 @@ def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[st
         f"{fit['odds_ratio']:.2f} (95% interval {fit['odds_ratio_low']:.2f} to "
         f"{fit['odds_ratio_high']:.2f}).",
         f"Three turns of reconsideration rescue {last['rescue'].mean():.1%} and corrupt "
-        f"{last['corruption'].mean():.1%}.",
+        f"{last['corruption'].mean():.1%}."
+        if len(last)
+        else "Three turns of reconsideration rescue nothing that guessing would not.",
     ]
     if rescued := shifts["rescued"].sum():
         also = shifts["also_by_a_shift"].sum()
@@ -134,8 +158,9 @@ def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[st
 
 
 def _charts(tables: dict[str, pd.DataFrame]) -> list[Chart]:
-    plain = tables["results"][~tables["results"]["condition"].str.endswith(THRESHOLD)]
-    return [
+    rescuers = informative(tables["results"])
+    plain = rescuers[~rescuers["condition"].str.endswith(THRESHOLD)]
+    charts = [
         Chart(
             "rescue-by-confidence",
             "Rescue by zero-shot's confidence",
@@ -152,13 +177,13 @@ def _charts(tables: dict[str, pd.DataFrame]) -> list[Chart]:
             plain,
             "corruption",
             "rescue",
-            "A point for each model and prompt, as it answers.",
+            f"A point for each model and prompt, as it answers. {ONLY_INFORMATIVE}",
             series="condition",
         ),
         Chart(
             "reconsideration",
             "Rescue after each turn",
-            with_run_names(tables["reconsideration"]),
+            with_run_names(tables["reconsideration"].merge(rescuers[KEY])),
             "condition",
             "rescue",
             "Turn 1 adds examples, 2 the definition, and 3 asks whether the model is sure.",
@@ -166,3 +191,4 @@ def _charts(tables: dict[str, pd.DataFrame]) -> list[Chart]:
             "run",
         ),
     ]
+    return [chart for chart in charts if len(chart.data)]

@@ -185,7 +185,7 @@ def test_many_labels_and_several_labels_take_every_condition_and_export(make):
     result = run(
         None, conditions, pd.DataFrame({"text": texts, "label": gold}), task, model, test_size=160
     )
-    asked = result.table.query("condition != 'supervised'")
+    asked = result.table.query("condition not in ('supervised', 'majority-class')")
     assert (asked["macro_f1"] > 0.85).all()
     assert ("jaccard" in result.table) == task.multilabel
     for export in result.exports[1:-2:2] + result.exports[-2:]:

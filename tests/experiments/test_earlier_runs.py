@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import pandas as pd
 import pytest
 from exports import scripted_export
 from scripted import Scripted, judge
@@ -14,7 +17,7 @@ def test_earlier_runs_are_paired_without_a_model_call(store):
     compared = unstick.compare(first.run_id, second.run_id, out="both")
     table = compared.table.set_index("condition")
     assert len(model.asked) == asked
-    assert f"few-shot ({second.run_id[:6]})+threshold" in table.index and len(table) == 8
+    assert f"few-shot ({second.run_id[:6]})+threshold" in table.index and len(table) == 9
     assert (
         table.loc["bootstrap", "rescue"]
         == second.table.set_index("condition").loc["bootstrap", "rescue"]
@@ -23,8 +26,22 @@ def test_earlier_runs_are_paired_without_a_model_call(store):
     assert (compared.folder / "report.html").exists()
 
     [child] = store.search_runs(["1"], "params.condition = 'bootstrap' AND tags.study = 'optimize'")
-    assert len(unstick.compare(first.run_id, child.info.run_id, out="both").table) == 6
+    assert len(unstick.compare(first.run_id, child.info.run_id, out="both").table) == 7
 
     other = scripted_export(model, test_size=20)
     with pytest.raises(UnstickError, match="different test items"):
         unstick.compare(first.run_id, other.run_id)
+
+
+def test_runs_that_were_stored_without_the_majority_class_get_it(store):
+    runs = [scripted_export(conditions=name, out=name) for name in ("definition", "few-shot")]
+    for name in "predictions.parquet", "results.parquet":
+        for path in Path("mlruns").rglob(name):
+            table = pd.read_parquet(path).query("condition != 'majority-class'")
+            table.drop(columns="standing", errors="ignore").to_parquet(path)
+    compared = unstick.compare("definition", "few-shot")
+    [now, then] = (
+        result.table.set_index("condition").loc["majority-class", ["accuracy", "standing"]]
+        for result in (compared, runs[0])
+    )
+    assert now.equals(then) and "comes from the test items" in compared.summary

@@ -8,12 +8,13 @@ from sklearn import metrics
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import proportion_confint
 
+from unstick.programs.bootstrap import difference
 from unstick.programs.counts import Objective
 from unstick.programs.errors import UnstickError
 from unstick.programs.measures import measure
 from unstick.programs.predictions import Outcome
 from unstick.programs.task import Task
-from unstick.programs.uncertainty import corrected, difference, p_value, share
+from unstick.programs.uncertainty import corrected, p_value, share
 
 AB = Task(labels=["a", "b"])
 

@@ -57,7 +57,7 @@ def test_a_store_that_fails_midway_costs_no_result(store, monkeypatch):
     monkeypatch.setattr(type(store), "log_batch", lambda *given: 1 / 0)
     result = scripted_export()
     assert "division by zero" in result.tracking_problem
-    assert len(pd.read_csv("out/results.csv")) == 2
+    assert len(pd.read_csv("out/results.csv")) == 3
     assert store.get_run(result.run_id).info.status == "FAILED"
 
 

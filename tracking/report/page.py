@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from unstick.programs.standing import Standing
 from unstick.tracking.findings import FIGURES, THRESHOLD, Findings, rows_of
 from unstick.tracking.report.drawing import draw
 from unstick.tracking.report.explorer import explorer_data
@@ -31,12 +32,14 @@ def write_report(findings: Findings, folder: Path) -> None:
 
     results = findings.tables.get("results", pd.DataFrame())
     rows = [row | {"at": at} for at, row in enumerate(results.to_dict("records"))]
+    gains = findings.tables.get("gains", pd.DataFrame()).to_dict("records")
     page = template("report.html.jinja").render(
         findings=findings,
         rows=rows,
+        informative=Standing.INFORMATIVE,
         several=len(rows) and len(results.groupby(["dataset", "model"])) > 1,
         measures={name: title for name, title in FIGURES.items() if name in results},
-        gains=findings.tables.get("gains", pd.DataFrame()).to_dict("records"),
+        gains=[gain for gain in gains if gain["step"]],
         figures=figures,
         prompts=_prompts(findings.tables["prompts"]) if rows else [],
         tables={

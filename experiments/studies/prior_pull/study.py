@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unstick.experiments.cautions import cautions
 from unstick.experiments.charts import with_run_names
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.data.dataset import Dataset
@@ -131,6 +132,7 @@ def _work(study: Study, jobs: list[Job], variants: list[Variant]) -> tuple[Findi
                 "run",
             ),
         )
+    summary += cautions(measured["results"], predictions)
     return study.findings(summary, tables | measured, predictions, charts), []
 
 
@@ -177,11 +179,12 @@ def _sentence(answers: Answers, found: dict[str, pd.DataFrame]) -> str:
     line = "no k fits the window."
     if answers.shots:
         pull, gain = (found[name].iloc[-1] for name in ("pull", "improvement"))
+        lead = f", and {gain['jaccard']:+.0f}% on the best prior"
         line = (
             f"with {pull['k']} examples, its answers are nearer to "
             f"{'its prior' if pull['jaccard'] > 0 else 'gold'} "
-            f"(a pull of {pull['jaccard']:+.2f} in Jaccard score), and {gain['jaccard']:+.0f}% "
-            "on the best prior."
+            f"(a pull of {pull['jaccard']:+.2f} in Jaccard score)"
+            f"{lead if np.isfinite(gain['jaccard']) else ''}."
         )
     rivals = ", ".join(f"{row.condition} {row.pull:+.2f}" for row in found["rivals"].itertuples())
     return f"{line} The rivals' pulls: {rivals}." if rivals else line

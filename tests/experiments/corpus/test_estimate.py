@@ -38,6 +38,18 @@ def test_the_interval_covers_the_truth_where_the_naive_count_does_not(rate, labe
     assert not low <= truth.mean() <= high
 
 
+@pytest.mark.parametrize("rates", [(0.03, 0.5, 0.5), (0.1, 0.6, 0.6), (0.5, 0.05, 0.05)])
+def test_the_interval_covers_the_truth_with_few_labels_from_unequal_groups(rates):
+    rng, sizes = np.random.default_rng(0), np.array([9000, 500, 500])
+    truth, said = population(rng, sizes.sum(), np.repeat(rates, sizes))
+    cells, weights, covered = np.bincount(said, minlength=3), np.repeat(sizes / 30, 30), []
+    for _ in range(400):
+        drawn = rng.integers(sizes.cumsum() - sizes, sizes.cumsum(), (30, 3)).T.ravel()
+        found = powered_share(truth[drawn], said[drawn].astype(int), weights, cells)
+        covered.append(found.low <= truth.mean() <= found.high)
+    assert 0.93 <= np.mean(covered) <= 0.98
+
+
 @pytest.fixture
 def corpus(store):
     scripted_export()
@@ -63,7 +75,7 @@ def coded(corpus, **options):
 
 def test_a_sample_by_group_is_blind_and_weighted_back(corpus):
     sheet = coded(corpus, size=300, group_column="forum")
-    assert list(sheet.columns) == ["row", "text", "label", "chance"]
+    assert list(sheet.columns) == ["row", "text", "label", "chance", "draw_order"]
     assert (1 / sheet["chance"]).sum() == pytest.approx(len(corpus))
     shares = unstick.estimate(corpus, sheet, "out/best", group_column="forum")
     shares = shares.query("label == 'toxic'").set_index("group")
@@ -101,3 +113,25 @@ def test_a_sample_that_is_not_random_or_not_from_this_corpus_is_refused(corpus):
         unstick.estimate(corpus, sheet[::2], "out/best")
     half = unstick.estimate(corpus, sheet.assign(label=sheet["label"][:50]), "out/best")
     assert half["coded"][0] == 50
+
+
+def top_coded(sheet, rows=100):
+    return sheet.assign(label=sheet["label"].where(np.arange(len(sheet)) < rows))
+
+
+@pytest.mark.parametrize(("seed", "has_order"), [(5, True), (0, False), (5, False)])
+def test_a_sheet_that_was_sorted_and_then_coded_in_part_is_refused(corpus, seed, has_order):
+    sheet = coded(corpus, size=200, seed=seed)
+    sheet = sheet if has_order else sheet.drop(columns="draw_order")
+    predicted = sheet.assign(said=corpus["prediction"].to_numpy()[sheet["row"] - 1])
+    for column in "row", "text", "said":
+        resorted = sheet.loc[predicted.sort_values(column, ascending=False).index]
+        with pytest.raises(UnstickError, match="no random sample"):
+            unstick.estimate(corpus, top_coded(resorted), "out/best")
+
+    for coded_first in sheet, top_coded(sheet):
+        shares = unstick.estimate(corpus, coded_first, "out/best")
+        is_known = has_order or seed == 0 or coded_first is sheet
+        for column in ["label", "row"] if is_known else ["label"]:
+            again = unstick.estimate(corpus, coded_first.sort_values(column), "out/best")
+            pd.testing.assert_frame_equal(again, shares)

@@ -101,6 +101,26 @@ def test_with_one_model_and_data_set_there_is_no_correlation_and_a_line_says_why
     assert "1 pairs of model and data set are too few" in result.summary
 
 
+@pytest.mark.parametrize("name", ["familiarity", "stickiness"])
+def test_a_study_runs_with_only_a_trained_condition(name):
+    model = Scripted(judge(), write=lambda prompt, seed: "")
+    options = {"encoder": DEFAULT_ENCODER, "train_size": 30, "test_size": 30}
+    result = study(name, model, conditions="supervised", **options)
+    results = result.tables["results"].set_index("condition")
+    assert results.loc["supervised", "accuracy"] > 0.9
+    assert results.loc["majority-class", "accuracy"] == pytest.approx(2 / 3)
+    assert "The majority class has an accuracy of 0.667" in result.summary
+
+
+def test_a_constant_prompt_is_not_among_the_rescuers():
+    model = Scripted(
+        lambda prompt, words: (0.1, 0.9) if "Definition" in prompt else judge()(prompt, words)
+    )
+    result = study("stickiness", model, conditions="definition,few-shot", test_size=90)
+    assert result.summary.startswith("Prompts rescue 0.0%")
+    assert "Constant: 'definition'" in result.summary
+
+
 def test_memorization_worked_by_hand():
     text = "one two three four five six seven eight nine ten"
     recites = Scripted(None, write=lambda prompt, seed: text.removeprefix(prompt.splitlines()[-1]))

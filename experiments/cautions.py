@@ -1,0 +1,48 @@
+"""The sentences that every Study's summary ends with: what its figures must not be read without."""
+
+import pandas as pd
+
+from unstick.experiments.data.wording import listed
+from unstick.programs.standing import Standing
+from unstick.tracking.findings import BASELINE, KEY
+
+
+def cautions(results: pd.DataFrame | None, predictions: pd.DataFrame) -> list[str]:
+    """`results` is None where there are no gold labels."""
+    lines = []
+    runs = predictions.groupby(KEY[:2], sort=False) if len(predictions) else []
+    for (dataset, model), own in runs:
+        found = _on_texts(own)
+        if results is not None:
+            rows = results[(results["dataset"] == dataset) & (results["model"] == model)]
+            found = _on_standing(rows) + found
+        if found:
+            lines.append((f"{model} on {dataset}: " if len(runs) > 1 else "") + " ".join(found))
+    return lines
+
+
+def _on_standing(rows: pd.DataFrame) -> list[str]:
+    baseline = rows["kind"] == BASELINE
+    lines = [
+        f"The majority class has an accuracy of {row.accuracy:.3f} and a macro-F1 of "
+        f"{row.macro_f1:.3f}."
+        for row in rows[baseline].itertuples()
+    ]
+    poor = rows[~baseline & (rows["standing"] != Standing.INFORMATIVE)]
+    for standing, names in poor.groupby("standing")["condition"]:
+        lines.append(f"{standing.capitalize()}: {listed(list(names))}.")
+    return lines
+
+
+def _on_texts(predictions: pd.DataFrame) -> list[str]:
+    mishaps = {
+        "cut to fit": predictions["shortened"],
+        "unreadable": predictions["status"] == "unreadable",
+    }
+    return [
+        f"Test texts that were {mishap}: {predictions['id'][rows].nunique():,} of "
+        f"{predictions['id'].nunique():,}, under "
+        f"{listed(list(predictions['condition'][rows].unique()))}."
+        for mishap, rows in mishaps.items()
+        if rows.any()
+    ]

@@ -1,0 +1,101 @@
+"""The Bayesian bootstrap (Rubin 1981), which gives the intervals of measures and their differences.
+
+A small sample often shows no error of some kind, and no resample of it can then show one. So each
+draw also weighs a few pseudo-items, as Jeffreys' prior does for a proportion. With rare labels or
+few groups the draws still vary too little, so they are widened to the jackknife's error.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from unstick.programs.counts import Floats, Objective, tally
+from unstick.programs.predictions import Outcome
+from unstick.programs.uncertainty import (
+    ALPHA,
+    LEAST_GROUPS,
+    RESAMPLES,
+    Estimate,
+    design_effect,
+    student_factor,
+)
+
+# The weight of all pseudo-items together, in items, however many labels there are.
+PRIOR_ITEMS = 1.0
+# With more groups than this, the jackknife leaves out several at a time.
+MOST_LEFT_OUT = 200
+
+
+class Bootstrap:
+    """Weights for the groups of an Outcome's items. Other Outcomes of those items share them,
+    which makes their differences paired.
+
+    A measure of `weights @ sums by group + prior(n) @ n pseudo-items` has the shape that
+    `estimate` takes, and so has a sum or difference of such measures.
+    """
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.sizes = outcome.by_group(np.ones(len(outcome.table)))
+        #: A row for the data itself, then the jackknife's rows, then the draws.
+        self.weights = _weights(len(self.sizes))
+        # Where a group's items are right or wrong together, so are the pseudo-items.
+        self._effect = design_effect(outcome.by_group(outcome.right.mean(axis=1)), self.sizes)
+
+    def prior(self, pseudo_items: int) -> Floats:
+        """Their weights beside each row of `weights`: first all zero, then drawn."""
+        shape = (len(self.weights), pseudo_items)
+        drawn = np.random.default_rng(1).gamma(PRIOR_ITEMS / pseudo_items, self._effect, shape)
+        return np.stack([np.zeros(shape), drawn])
+
+    def tallies(self, outcome: Outcome, opposite: bool = False) -> Floats:
+        """With `opposite`, it gets those pseudo-items wrong that it otherwise gets right."""
+        right, wrong = _pseudo_items(outcome)
+        pseudo = np.vstack([wrong, right] if opposite else [right, wrong])
+        return self.weights @ outcome.tallies + self.prior(len(pseudo)) @ pseudo
+
+    def gain(self, after: Outcome, before: Outcome, objective: Objective) -> Floats:
+        """Two Conditions disagree on every pseudo-item, and one cannot disagree with itself."""
+        if after.table.equals(before.table):
+            return np.zeros((2, len(self.weights)))
+        return objective(self.tallies(after)) - objective(self.tallies(before, opposite=True))
+
+    def estimate(self, values: Floats, least: float = 0.0) -> Estimate:
+        """`least` is the lowest value that the measure can take, and 1 the highest."""
+        value = float(values[0, 0])
+        if len(self.sizes) < LEAST_GROUPS or np.isnan(value):
+            return Estimate(value, np.nan, np.nan)
+        left_out = values[0, 1:-RESAMPLES]
+        left_out = left_out[np.isfinite(left_out)]
+        plain, with_prior = values[:, -RESAMPLES:]
+        variance, bias = (len(left_out) - 1) * np.array([left_out.var(), left_out.mean() - value])
+        error = np.sqrt(variance + bias**2) * student_factor(self.sizes)
+        widening = error / plain.std() if error > plain.std() > 1e-9 else 1.0
+        draws = value + widening * (plain - plain.mean()) + (with_prior - plain)
+        low, high = np.clip(np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2]), least, 1)
+        return Estimate(value, min(float(low), value), max(float(high), value))
+
+
+def difference(after: Outcome, before: Outcome, objective: Objective) -> Estimate:
+    bootstrap = Bootstrap(after)
+    return bootstrap.estimate(bootstrap.gain(after, before, objective), least=-1)
+
+
+@lru_cache(maxsize=2)
+def _weights(groups: int) -> Floats:
+    blocks = min(groups, MOST_LEFT_OUT)
+    kept = np.arange(groups) % blocks != np.arange(blocks)[:, None]
+    drawn = np.random.default_rng(0).exponential(size=(RESAMPLES, groups))
+    return np.vstack([np.ones(groups), kept, drawn])
+
+
+def _pseudo_items(outcome: Outcome) -> tuple[Floats, Floats]:
+    """The tallies of an item of each gold label, answered rightly and answered wrongly."""
+    occurs = outcome.gold.any(axis=0)
+    gold = np.eye(len(occurs))[occurs | ~occurs.any()]
+    if not outcome.multilabel:
+        others = (occurs - gold) / max(len(gold) - 1, 1)
+        return tally(gold, gold), tally(gold, others)
+    # Each is one decision, about a label that applies or one that does not.
+    own_label = np.tile(gold, (2, 5))
+    gold = np.vstack([gold, np.zeros_like(gold)])
+    return tally(gold, gold) * own_label, tally(gold, 1 - gold) * own_label
