@@ -9,8 +9,8 @@ from unstick.tracking.findings import BASELINE, KEY
 
 def cautions(results: pd.DataFrame | None, predictions: pd.DataFrame) -> list[str]:
     """`results` is None where there are no gold labels."""
-    lines = []
-    runs = predictions.groupby(KEY[:2], sort=False) if len(predictions) else []
+    lines = [] if results is None else _on_majority(results)
+    runs = predictions.groupby(KEY[:2])
     for (dataset, model), own in runs:
         found = _on_texts(own)
         if results is not None:
@@ -21,17 +21,21 @@ def cautions(results: pd.DataFrame | None, predictions: pd.DataFrame) -> list[st
     return lines
 
 
-def _on_standing(rows: pd.DataFrame) -> list[str]:
-    baseline = rows["kind"] == BASELINE
-    lines = [
-        f"The majority class has an accuracy of {row.accuracy:.3f} and a macro-F1 of "
-        f"{row.macro_f1:.3f}."
-        for row in rows[baseline].itertuples()
+def _on_majority(results: pd.DataFrame) -> list[str]:
+    rows = results[results["kind"] == BASELINE].drop_duplicates("dataset")
+    return [
+        f"The majority class{f' of {row.dataset}' if len(rows) > 1 else ''} has an accuracy of "
+        f"{row.accuracy:.3f} and a macro-F1 of {row.macro_f1:.3f}."
+        for row in rows.itertuples()
     ]
-    poor = rows[~baseline & (rows["standing"] != Standing.INFORMATIVE)]
-    for standing, names in poor.groupby("standing")["condition"]:
-        lines.append(f"{standing.capitalize()}: {listed(list(names))}.")
-    return lines
+
+
+def _on_standing(rows: pd.DataFrame) -> list[str]:
+    poor = rows[(rows["kind"] != BASELINE) & (rows["standing"] != Standing.INFORMATIVE)]
+    return [
+        f"{standing.capitalize()}: {listed(names)}."
+        for standing, names in poor.groupby("standing")["condition"]
+    ]
 
 
 def _on_texts(predictions: pd.DataFrame) -> list[str]:

@@ -1,4 +1,4 @@
-"""The majority class: the baseline that gives every item the commonest label of the training rows."""
+"""The majority class: a baseline that gives every item the training rows' commonest label."""
 
 from collections.abc import Sequence
 

@@ -68,7 +68,7 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
 
 
 def pooled_predictions(runs: Sequence[Run]) -> pd.DataFrame:
-    parts = []
+    parts: list[pd.DataFrame] = []
     for run in runs:
         parts += map(run.predictions, run.entries)
         if run.dataset.labelled:

@@ -8,6 +8,7 @@ few groups the draws still vary too little, so they are widened to the jackknife
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from unstick.programs.counts import Floats, Objective, tally
 from unstick.programs.predictions import Outcome
@@ -20,8 +21,8 @@ from unstick.programs.uncertainty import (
     student_factor,
 )
 
-# The weight of all pseudo-items together, in items, however many labels there are.
-PRIOR_ITEMS = 1.0
+# The weight of all pseudo-items together, however many labels there are. Chosen by simulation.
+PRIOR_ITEMS = 0.9
 # With more groups than this, the jackknife leaves out several at a time.
 MOST_LEFT_OUT = 200
 
@@ -42,16 +43,16 @@ class Bootstrap:
         self._effect = design_effect(outcome.by_group(outcome.right.mean(axis=1)), self.sizes)
 
     def prior(self, pseudo_items: int) -> Floats:
-        """Their weights beside each row of `weights`: first all zero, then drawn."""
-        shape = (len(self.weights), pseudo_items)
-        drawn = np.random.default_rng(1).gamma(PRIOR_ITEMS / pseudo_items, self._effect, shape)
-        return np.stack([np.zeros(shape), drawn])
+        """Their weights beside each row of `weights`: first without the prior, then with it."""
+        weights = np.zeros((2, len(self.weights), pseudo_items))
+        weights[1, -RESAMPLES:] = self._effect * _prior_weights(pseudo_items)
+        return weights
 
     def tallies(self, outcome: Outcome, opposite: bool = False) -> Floats:
         """With `opposite`, it gets those pseudo-items wrong that it otherwise gets right."""
         right, wrong = _pseudo_items(outcome)
         pseudo = np.vstack([wrong, right] if opposite else [right, wrong])
-        return self.weights @ outcome.tallies + self.prior(len(pseudo)) @ pseudo
+        return np.asarray(self.weights @ outcome.tallies + self.prior(len(pseudo)) @ pseudo)
 
     def gain(self, after: Outcome, before: Outcome, objective: Objective) -> Floats:
         """Two Conditions disagree on every pseudo-item, and one cannot disagree with itself."""
@@ -69,8 +70,11 @@ class Bootstrap:
         plain, with_prior = values[:, -RESAMPLES:]
         variance, bias = (len(left_out) - 1) * np.array([left_out.var(), left_out.mean() - value])
         error = np.sqrt(variance + bias**2) * student_factor(self.sizes)
-        widening = error / plain.std() if error > plain.std() > 1e-9 else 1.0
-        draws = value + widening * (plain - plain.mean()) + (with_prior - plain)
+        spread, middle = with_prior.std(), np.median(with_prior)
+        widening = error / spread if error > spread > 1e-9 else 1.0
+        # With many rare labels the draws lie off the value. Mere skew has it between these two.
+        offset = np.median([0, plain.mean() - value, np.median(plain) - value])
+        draws = middle + widening * (with_prior - middle) - offset
         low, high = np.clip(np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2]), least, 1)
         return Estimate(value, min(float(low), value), max(float(high), value))
 
@@ -88,10 +92,17 @@ def _weights(groups: int) -> Floats:
     return np.vstack([np.ones(groups), kept, drawn])
 
 
+@lru_cache(maxsize=4)
+def _prior_weights(pseudo_items: int) -> Floats:
+    """Even steps of a gamma distribution, shuffled, since its long tail makes draws noisy."""
+    steps = gammaincinv(PRIOR_ITEMS / pseudo_items, (np.arange(RESAMPLES) + 0.5) / RESAMPLES)
+    return np.random.default_rng(1).permuted(np.tile(steps[:, None], pseudo_items), axis=0)
+
+
 def _pseudo_items(outcome: Outcome) -> tuple[Floats, Floats]:
     """The tallies of an item of each gold label, answered rightly and answered wrongly."""
     occurs = outcome.gold.any(axis=0)
-    gold = np.eye(len(occurs))[occurs | ~occurs.any()]
+    gold = np.eye(len(outcome.gold.T))[occurs | ~occurs.any()]
     if not outcome.multilabel:
         others = (occurs - gold) / max(len(gold) - 1, 1)
         return tally(gold, gold), tally(gold, others)

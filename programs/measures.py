@@ -84,8 +84,8 @@ def auroc(outcome: Outcome, bootstrap: Bootstrap) -> Floats:
         won = (by_item[positives] * beaten).sum(axis=0)
         sums.append([won, by_item[positives].sum(axis=0), below[-1]])
     wins, positive, negative = np.transpose(sums, (1, 2, 0))
-    # A label's pseudo-items are a positive and a negative that win half of their pairs.
-    more_positive, more_negative = np.split(bootstrap.prior(2 * len(sums)), 2, axis=-1)
+    # Of a label's pseudo-items, two of four are ranked at random: a positive and a negative.
+    more_positive, more_negative, *_ = np.split(bootstrap.prior(4 * len(sums)), 4, axis=-1)
     pairs = (positive + more_positive) * (negative + more_negative)
     wins = wins + (pairs - positive * negative) / 2
     return mean_of_known(ratio(wins, np.where(positive * negative > 0, pairs, 0)))

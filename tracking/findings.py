@@ -13,7 +13,7 @@ RESULTS_FORMAT = 1
 RUN_ID = "mlflow_run"
 REFERENCE = "zero-shot"
 THRESHOLD = "+threshold"
-#: The name and the kind of the row that stands for guessing. It is no Condition, and has no Program.
+#: The name and the kind of the row that stands for guessing. It has no Program.
 MAJORITY, BASELINE = "majority-class", "baseline"
 #: The columns that name a row of the results.
 KEY = ["dataset", "model", "condition"]

@@ -1,4 +1,4 @@
-"""Whether a partly coded sheet is still a random sample: it is if its first-drawn rows are coded."""
+"""Whether a partly coded sheet is still a random sample: the first rows drawn must be coded."""
 
 import numpy as np
 import pandas as pd
@@ -23,9 +23,9 @@ def check_coded_in_order(sheet: pd.DataFrame, corpus_rows: pd.DataFrame, multila
     if len(gaps := in_order.index[~in_order & in_order[::-1].cummax()[::-1]]):
         remedy = f"Sort it by `{ORDER}`, and give" if ORDER in sheet else "Give"
         raise UnstickError(
-            f"The coded rows are no random sample: {len(gaps)} rows that were drawn before others "
-            f"were skipped (the first has `{ROW}` {sheet[ROW][gaps[0]]:.0f}). They are blank, or "
-            f"have a value that the task ignores. {remedy} each its likeliest label{hint}, or "
+            f"The coded rows are no random sample: in the order of the draw, {len(gaps)} rows are "
+            f"skipped (the first has `{ROW}` {sheet[ROW][gaps[0]]:.0f}). They are blank, or have a "
+            f"value that the task ignores. {remedy} each its likeliest label{hint}, or "
             "code the whole sheet."
         )
     if order is None and (column := _sorted_by(corpus_rows, coded)):

@@ -27,15 +27,15 @@ def row(result, condition):
     return result.table.set_index("condition").loc[condition]
 
 
-def test_a_gain_that_is_only_bias_is_credited_to_the_threshold():
+def test_a_gain_that_is_only_bias_is_not_credited_to_the_prompt():
     def script(prompt, words):
         plain = "\nWhich label fits the text?\n" in f"\n{prompt}" and prompt.count("Text:") == 1
-        return judge(lambda prompt: 1.5, bias=4.0 if plain else 0.0)(prompt, words)
+        return judge(lambda prompt: 1.5, bias=2.5 if plain else 0.0)(prompt, words)
 
     result = run(script, "definition,mipro")
     assert row(result, "mipro")["rescue"] > 0.8
     gains = result.tables["gains"].set_index("source")["gain"]
-    assert gains["threshold"] > 0.5
+    assert gains["shift of bias"] > 0.3 and gains["threshold"] == 0
     assert abs(gains["prompt"]) < 0.04
     assert gains.sum() == pytest.approx(
         row(result, next(e for e in result.exports if e.folders).key["condition"])["macro_f1"]

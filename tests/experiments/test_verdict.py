@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from exports import scripted_export
-from scripted import TASK, Scripted, chat, is_rude, judge, noise, text_in
+from scripted import TASK, Scripted, chat, judge
 
 from unstick.display import show
 from unstick.experiments.majority import majority_predictions, majority_row
@@ -205,13 +205,14 @@ def test_too_few_items_for_an_interval_are_said_in_words(store, capsys):
 
 
 def test_the_summary_counts_the_texts_that_were_cut_or_unreadable(store):
-    def script(prompt, words):
-        text = text_in(prompt)
-        return "unreadable" if noise(text) > 1 else (0.9, 0.1) if is_rude(text) else (0.1, 0.9)
+    class LatinOnly(Scripted):
+        def readable_share(self, words):
+            return [0.0] * len(words)
 
     data = chat()
     data.loc[::5, "text"] += " and so on" * 400
-    result = scripted_export(Scripted(script, window=300), data=data, test_size=100)
+    data.loc[1::10, "text"] += " " + "ж" * 60
+    result = scripted_export(LatinOnly(judge(), window=300), data=data, test_size=100)
     own = result.predictions.query("condition == 'zero-shot'")
     cut, lost = (own["text"].str.len() > 1000).sum(), (own["status"] == "unreadable").sum()
     assert cut and f"cut to fit: {cut} of 100" in result.summary

@@ -38,7 +38,7 @@ def test_the_interval_covers_the_truth_where_the_naive_count_does_not(rate, labe
     assert not low <= truth.mean() <= high
 
 
-@pytest.mark.parametrize("rates", [(0.03, 0.5, 0.5), (0.1, 0.6, 0.6), (0.5, 0.05, 0.05)])
+@pytest.mark.parametrize("rates", [(0.01, 0.4, 0.4), (0.03, 0.5, 0.5), (0.5, 0.05, 0.05)])
 def test_the_interval_covers_the_truth_with_few_labels_from_unequal_groups(rates):
     rng, sizes = np.random.default_rng(0), np.array([9000, 500, 500])
     truth, said = population(rng, sizes.sum(), np.repeat(rates, sizes))
