@@ -13,7 +13,7 @@ from unstick.programs.errors import UnstickError, unknown
 from unstick.programs.handwritten import MISALIGNED, from_template, hand_written
 from unstick.programs.program import Program
 from unstick.programs.task import Task
-from unstick.tracking.findings import REFERENCE, THRESHOLD, Kind
+from unstick.tracking.findings import MAJORITY, REFERENCE, THRESHOLD, Kind
 
 DEFAULT = (
     REFERENCE,
@@ -143,7 +143,7 @@ def choose_conditions(
     known = {condition.name: condition for condition in BUILT_IN}
     for condition in own:
         if (
-            condition.name in {*known, "paper"}
+            condition.name in {*known, "paper", MAJORITY}
             or THRESHOLD in condition.name
             or "," in condition.name
         ):

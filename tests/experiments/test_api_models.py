@@ -53,6 +53,7 @@ def test_a_cap_stops_with_what_is_finished_and_the_same_command_resumes(cap, sto
         assert set(pd.read_csv("out/unfinished/results.csv")["condition"]) == {
             "zero-shot",
             "zero-shot+threshold",
+            "majority-class",
         }
         assert store.search_runs(["1"], "tags.level = 'study'")[0].info.status == "KILLED"
         run(server, price="1,1", **cap)

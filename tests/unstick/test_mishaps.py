@@ -70,7 +70,7 @@ def fails_on_a_full_disk(arguments, room):
 def assert_whole(out):
     listed = json.loads((out / "run.json").read_text())["files"]
     assert all((out / name).exists() for name in listed)
-    assert len(pd.read_csv(out / "results.csv")) == 4
+    assert len(pd.read_csv(out / "results.csv")) == 5
 
 
 def test_annotate_killed_at_random_moments_leaves_no_output_and_then_completes(annotate, server):
