@@ -59,7 +59,8 @@ def by_confidence(predictions: list[pd.DataFrame], reference: pd.DataFrame) -> p
         {"confidence": middle} | rates([own.loc[items.index] for own in predictions], items)
         for middle, items in reference.groupby(middles)
     ]
-    return pd.DataFrame(rows).query("reference_errors > 0").filter(regex="confidence|errors|rescue")
+    table = pd.DataFrame(rows or {"confidence": [], "reference_errors": [], "rescue": []})
+    return table.query("reference_errors > 0").filter(regex="confidence|errors|rescue")
 
 
 def by_label(predictions: pd.DataFrame, winner: pd.Series) -> pd.DataFrame:

@@ -6,13 +6,13 @@ from unstick.experiments.breakdowns import rates
 from unstick.experiments.data.agreement import coder_agreement
 from unstick.experiments.data.dataset import CODER, Dataset
 from unstick.programs.predictions import Outcome
-from unstick.tracking.findings import KEY, REFERENCE, rows_of
+from unstick.tracking.findings import KEY, REFERENCE, informative, rows_of
 from unstick.tracking.spreadsheet import flattened
 
 
 def by_agreement(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     rows = []
-    for key in results[KEY].to_dict("records"):
+    for key in informative(results)[KEY].to_dict("records"):
         own = rows_of(predictions, key)
         reference = rows_of(predictions, key | {"condition": REFERENCE})
         for disputed, items in own.groupby("disputed"):

@@ -32,7 +32,7 @@ from unstick.programs.models.base import Model
 from unstick.programs.models.budget import BudgetError
 from unstick.programs.program import Program
 from unstick.tracking.export import Export
-from unstick.tracking.findings import REFERENCE, RESULTS_FORMAT, RUN_ID, THRESHOLD, Chart, Findings
+from unstick.tracking.findings import REFERENCE, RESULTS_FORMAT, RUN_ID, Chart, Findings
 from unstick.tracking.folder import UNFINISHED, check_folder, results_folder, save
 from unstick.tracking.runs import ParentRun
 
@@ -129,7 +129,6 @@ class Study:
         with ParentRun(self.title) as parent, self._keeping_what_is_finished(parent):
             check_distinct(self.models)
             findings, exports = work()
-            findings.summary.extend(_on_reading(self.first_seed_runs))
             findings.facts[RUN_ID] = parent.id
             saved = save(findings, exports, self.out)
             problem = parent.log(findings, exports, saved)
@@ -197,25 +196,6 @@ class Study:
             self.note(
                 f"{model.name} was trained on some of {dataset.name}, which may flatter it here."
             )
-
-
-def _on_reading(runs: Sequence[Run]) -> Iterator[str]:
-    """How many test items were cut, and how many could not be read, under which Conditions."""
-    for run in runs:
-        counts: dict[str, dict[str, int]] = {}
-        for entry in run.entries:
-            name, rows = entry.name.removesuffix(THRESHOLD), entry.predictions
-            for what, flags in (
-                ("shortened to fit", rows["shortened"]),
-                ("that could not be read, and got no label", rows["status"] == "unreadable"),
-            ):
-                if flags.any():
-                    counts.setdefault(what, {})[name] = flags.sum()
-        for what, own in counts.items():
-            by_count = pd.Series(list(own)).groupby(list(own.values())).agg(", ".join)
-            each = "; ".join(f"{count:,} under {names}" for count, names in by_count.items())
-            where = f" ({entry.setup.model.name} on {run.dataset.name})" if len(runs) > 1 else ""
-            yield f"Test items {what}, of {len(rows):,}{where}: {each}."
 
 
 def _sizes(run: Run | None) -> dict[str, int]:
