@@ -3,7 +3,6 @@ BIN := .venv/bin
 READY := .venv/.installed
 READY_TO_DEVELOP := .venv/.installed-dev
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-LINKS := .venv/links
 
 .PHONY: setup run test lint bench
 
@@ -30,14 +29,8 @@ bench: $(READY)
 	$(INSTALL) '.[bench]'
 	$(BIN)/python benchmarks/speed/run.py $(PARTS)
 
-# mypy and import-linter cannot follow pyproject's folder mapping, so they read a tree of links
-# in the shape of the installed package.
 lint: $(READY_TO_DEVELOP)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf $(LINKS) && mkdir -p $(LINKS)/unstick
-	ln -s "$(CURDIR)"/unstick/* $(LINKS)/unstick/
-	for folder in experiments tracking optimizers programs; do \
-		ln -s "$(CURDIR)/$$folder" $(LINKS)/unstick/; done
-	cd $(LINKS) && ../bin/mypy --config-file ../../pyproject.toml --cache-dir ../mypy -p unstick
-	cd $(LINKS) && ../bin/lint-imports ../../pyproject.toml --no-cache
+	$(BIN)/mypy -p unstick
+	$(BIN)/lint-imports --no-cache

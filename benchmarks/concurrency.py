@@ -8,8 +8,8 @@ import time
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from unstick.programs.models.base import Answers
-from unstick.programs.models.remote.model import RemoteModel
+from unstick.models.base import Answers
+from unstick.models.remote.model import RemoteModel
 
 CONCURRENCY = 64
 DELAY = 0.2

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from unstick.experiments.conditions import choose_conditions
-from unstick.experiments.settings import Settings
 from unstick.experiments.study import Study
-from unstick.programs.models.cache import Cache
+from unstick.models.cache import Cache
+from unstick.settings import Settings
 
 
 def speed(dataset: str, items: int) -> None:
@@ -22,7 +22,7 @@ def speed(dataset: str, items: int) -> None:
     setup, test = job.setup, job.plan.splits[0].test
     panel = job.conditions[-1].build(setup)
     always = copy.copy(panel)
-    always.policy = replace(panel.policy, doubt=None)
+    always.policy = replace(panel.policy, deferral_margin=None)
     for name, program in {"panel": panel, "panel, asking about every text": always}.items():
         chosen = setup.task.encode(program.annotate(test)["prediction"])
         print(

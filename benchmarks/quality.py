@@ -9,12 +9,12 @@ import argparse
 
 import pandas as pd
 
+from unstick.evaluation.uncertainty import p_value
 from unstick.experiments.conditions import choose_conditions
-from unstick.experiments.settings import Settings
 from unstick.experiments.study import Study
 from unstick.experiments.tables import tabulate
 from unstick.programs.predictions import Outcome
-from unstick.programs.uncertainty import p_value
+from unstick.settings import Settings
 
 MAIN = ["gametox", "olid", "twitter-hate", "foxnews"]
 OURS = "race,supervised,panel"

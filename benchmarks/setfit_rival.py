@@ -6,7 +6,7 @@ import numpy as np
 from datasets import Dataset
 from setfit import SetFitModel, Trainer, TrainingArguments
 
-from unstick.programs.embeddings import DEFAULT_ENCODER
+from unstick.models.encoders.embeddings import DEFAULT_ENCODER
 from unstick.programs.rule import Rule
 
 # Its default is every pair of rows, which takes hours on a CPU.

@@ -1,6 +1,7 @@
 """Writes reference.md from the commands and the Python API: python docs/make_reference.py"""
 
 import inspect
+import re
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
@@ -70,7 +71,13 @@ def entry(name, thing):
             p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
         ]
         call = str(inspect.Signature(bare))
-    return f"- `{name}{call}`\n  {' '.join(inspect.getdoc(thing).split())}"
+    text, _, example = inspect.getdoc(thing).partition("Example:")
+    text, _, arguments = text.partition("Args:")
+    lines = [f"- `{name}{call}`", f"  {' '.join(text.split())}"]
+    for argument, meaning in re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", arguments, re.MULTILINE):
+        lines.append(f"  - `{argument}`: {' '.join(meaning.split())}")
+    lines += [f"  - Example: `{line}`" for line in re.findall(r">>> (.*)", example)]
+    return "\n".join(lines)
 
 
 def page():

@@ -7,23 +7,23 @@ from typing import Any
 
 import pandas as pd
 
-from unstick.experiments import breakdowns
-from unstick.experiments.cautions import cautions
-from unstick.experiments.charts import comparison_charts
-from unstick.experiments.coders import coder_tables
+from unstick.data.dataset import Dataset
+from unstick.evaluation import breakdowns
+from unstick.evaluation.cautions import cautions
+from unstick.evaluation.coders import coder_tables
+from unstick.evaluation.keys import KEY, Key
+from unstick.evaluation.verdict import Verdict
 from unstick.experiments.conditions import Condition, choose_conditions
-from unstick.experiments.data.dataset import Dataset
-from unstick.experiments.job import Job
-from unstick.experiments.preview import preview
+from unstick.experiments.preview import Job, preview
 from unstick.experiments.result import Result
 from unstick.experiments.runner import final_program
-from unstick.experiments.settings import Settings
 from unstick.experiments.study import Study
 from unstick.experiments.tables import tabulate
-from unstick.experiments.verdict import Verdict
-from unstick.programs.counts import Objective
-from unstick.tracking.export import BEST, BEST_PROMPT, Export
-from unstick.tracking.findings import KEY, THRESHOLD, Findings
+from unstick.objectives import Objective
+from unstick.settings import Settings
+from unstick.tracking.exports.export import BEST, BEST_PROMPT, Export
+from unstick.tracking.findings import Findings
+from unstick.tracking.report.charts import comparison_charts
 
 
 def compare_conditions(source: Any, settings: Settings) -> Result:
@@ -35,7 +35,8 @@ def compare_conditions(source: Any, settings: Settings) -> Result:
 def asked_conditions(
     study: Study, dataset: Dataset, default: Sequence[str] | None = None
 ) -> list[Condition]:
-    conditions, notes = choose_conditions(study.settings.conditions or default, dataset.task)
+    names = study.settings.conditions or default
+    conditions, notes = choose_conditions(names, dataset.task, study.modules, study.optimizers)
     study.note(*notes)
     return conditions
 
@@ -71,10 +72,9 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
     exports = _exports(study, verdict)
     if len(runs[0].plan.splits) > 1:
         prompts = tables["prompts"]
-        plain = prompts["condition"].str.removesuffix(THRESHOLD)
         for export in exports:
-            same = plain == export.key["condition"].removesuffix(THRESHOLD)
-            same &= prompts["model"] == export.key["model"]
+            names = [export.key._replace(threshold=rule).name for rule in (False, True)]
+            same = prompts["condition"].isin(names) & (prompts["model"] == export.key.model)
             prompts.loc[same, "prompt"] = export.program.describe()
         study.notes += [
             verdict.on_choosing,
@@ -92,9 +92,7 @@ def _exports(study: Study, verdict: Verdict) -> list[Export]:
     for run in study.first_seed_runs:
         for entry in run.entries:
             key = run.key(entry)
-            folders = tuple(
-                name for name, row in shipped.items() if key.items() <= dict(row).items()
-            )
+            folders = tuple(name for name, row in shipped.items() if key == Key.of(row))
             if folders or len(run.plan.splits) == 1:
                 texts = list(run.plan.final["text"])
                 exports.append(Export(key, final_program(entry, run.plan), texts, folders))

@@ -6,46 +6,40 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
-from unstick.optimizers.effort import SEARCH_CALLS
-from unstick.optimizers.panel.questions import SCREENING_CALLS
-from unstick.optimizers.setup import Setup
-from unstick.programs.errors import UnstickError, unknown
-from unstick.programs.handwritten import MISALIGNED, from_template, hand_written
-from unstick.programs.program import Program
-from unstick.programs.task import Task
-from unstick.tracking.findings import MAJORITY, REFERENCE, THRESHOLD, Kind
+import dspy
 
-DEFAULT = (
-    REFERENCE,
-    "definition",
-    "few-shot",
-    "few-shot-definition",
-    "bootstrap",
-    "mipro",
-    "race",
-    "supervised",
-    "panel",
-)
-PAPER = (
-    *(REFERENCE, "definition", "few-shot", "few-shot-definition"),
-    *(f"misaligned-{name}" for name in MISALIGNED),
-    *("mipro-no-definition", "mipro"),
-)
+from unstick.errors import UnstickError, unknown
+from unstick.evaluation.keys import MAJORITY, REFERENCE, THRESHOLD
+from unstick.optimizers.panel.questions import SCREENING_CALLS
+from unstick.optimizers.setup import SEARCH_CALLS, Setup
+from unstick.programs.examples import draw_examples, example_count
+from unstick.programs.handwritten import MISALIGNED, hand_written
+from unstick.programs.program import Program
+from unstick.programs.prompted import PromptProgram
+from unstick.task import Task
+from unstick.tracking.findings import Kind
+
+MANY_EXAMPLES = 48
+HAND_WRITTEN = (REFERENCE, "definition", "few-shot", "few-shot-definition")
+NEED_DEFINITION = ("definition", "few-shot-definition")
+DEFAULT = (*HAND_WRITTEN, "bootstrap", "mipro", "race", "supervised", "panel")
+PAPER = (*HAND_WRITTEN, *(f"misaligned-{n}" for n in MISALIGNED), "mipro-no-definition", "mipro")
 
 
 @dataclass(frozen=True)
 class Condition:
+    """A named way to get a Program from a Setup."""
+
     name: str
     kind: Kind
     build: Callable[[Setup], Program]
-    needs_definition: bool = False
     #: For previews and progress: a prompt of about the size of those that it sends, how many it
     #: sends for each item, and how many more while it searches.
     typical: Callable[[Setup], Program] = partial(Setup.prompt, examples=True)
     calls_an_item: int = 1
     search_calls: Callable[[Setup], int] = lambda setup: 0
-    #: The Condition whose prompt it starts from.
-    start: str = REFERENCE
+    #: The Condition whose prompt it starts from. None means the Setup's choice.
+    start: str | None = REFERENCE
     #: Whether the training rows are scored too, to fit a rule and to validate.
     fits_rule: bool = True
     #: Whether its prompt is the same whatever the training rows.
@@ -56,13 +50,9 @@ class Condition:
 
 
 def written(
-    name: str,
-    build: Callable[[Setup], Program],
-    needs_definition: bool = False,
-    kind: Kind = "hand-written",
-    fixed: bool = True,
+    name: str, build: Callable[[Setup], Program], kind: Kind = "hand-written", fixed: bool = True
 ) -> Condition:
-    return Condition(name, kind, build, needs_definition, typical=build, fixed=fixed)
+    return Condition(name, kind, build, typical=build, fixed=fixed)
 
 
 def with_definition(name: str, definition: str, kind: Kind = "hand-written") -> Condition:
@@ -76,8 +66,21 @@ def with_definition(name: str, definition: str, kind: Kind = "hand-written") -> 
     return written(name, build, kind=kind)
 
 
-def _own_prompt(template: str, setup: Setup) -> Program:
-    return from_template(setup.task, setup.model, template).for_texts(setup.train["text"])
+def _reasoning(setup: Setup) -> Program:
+    plain = setup.prompt()
+    module = dspy.ChainOfThought(plain.module.signature)
+    return PromptProgram(setup.task, setup.model, module, plain.style, plain.interface)
+
+
+def _many_shot(setup: Setup) -> Program:
+    """Half of the rows stay unseen at least, to fit the threshold on."""
+    return setup.prompt(examples=min(MANY_EXAMPLES, len(setup.searchable) // 2))
+
+
+def _student_with_examples(setup: Setup) -> Program:
+    student = setup.student()
+    examples = draw_examples(setup.searchable, setup.task, setup.seed, example_count(setup.task))
+    return student.varied(examples=examples) if student.predict else student
 
 
 def _optimizer(place: str, **options: Any) -> Callable[[Setup], Program]:
@@ -85,12 +88,13 @@ def _optimizer(place: str, **options: Any) -> Callable[[Setup], Program]:
     return lambda setup: resolve_name(f"unstick.optimizers.{place}")(setup, **options)
 
 
-def _search(name: str, place: str, start: str = "definition", **options: Any) -> Condition:
+def _search(name: str, place: str, start: str | None = None, **options: Any) -> Condition:
     """An optimizer that makes as many calls as `--effort` says."""
     return Condition(
         name,
         "optimized",
         _optimizer(place, **options),
+        typical=_student_with_examples,
         search_calls=lambda setup: SEARCH_CALLS[setup.effort],
         start=start,
     )
@@ -98,28 +102,21 @@ def _search(name: str, place: str, start: str = "definition", **options: Any) ->
 
 BUILT_IN = [
     written(REFERENCE, partial(Setup.prompt, definition=False)),
-    written("definition", Setup.prompt, needs_definition=True),
+    written("definition", Setup.prompt),
     written("few-shot", partial(Setup.prompt, definition=False, examples=True), fixed=False),
-    written(
-        "few-shot-definition",
-        partial(Setup.prompt, examples=True),
-        needs_definition=True,
-        fixed=False,
-    ),
+    written("few-shot-definition", partial(Setup.prompt, examples=True), fixed=False),
     *(
         with_definition(f"misaligned-{name}", text, "misaligned")
         for name, text in MISALIGNED.items()
     ),
-    Condition(
-        "bootstrap",
-        "optimized",
-        _optimizer("bootstrap:bootstrap"),
-        search_calls=lambda setup: 20,
-        start="definition",
-    ),
-    _search("mipro", "mipro:mipro"),
-    _search("mipro-no-definition", "mipro:mipro", start=REFERENCE, definition=False),
-    _search("gepa", "gepa:gepa"),
+    written("many-shot", _many_shot, fixed=False),
+    written("reasoning", _reasoning),
+    replace(_search("bootstrap", "stock.bootstrap:bootstrap"), search_calls=lambda setup: 40),
+    _search("mipro", "stock.mipro:mipro"),
+    _search("mipro-no-definition", "stock.mipro:mipro", start=REFERENCE, definition=False),
+    _search("gepa", "stock.gepa:gepa"),
+    _search("simba", "stock.simba:simba"),
+    _search("infer-rules", "stock.infer_rules:infer_rules"),
     _search("race", "race.optimizer:race"),
     Condition("retrieval", "trained", _optimizer("retrieval:retrieval"), start="definition"),
     Condition("supervised", "trained", _optimizer("supervised:supervised"), calls_an_item=0),
@@ -135,22 +132,26 @@ BUILT_IN = [
 
 
 def choose_conditions(
-    names: str | Sequence[str] | None, task: Task
+    names: str | Sequence[str] | None, task: Task, modules: Any = (), optimizers: Any = ()
 ) -> tuple[list[Condition], list[str]]:
-    """The Conditions to run, zero-shot first, and notes. The Task's own join the default ones."""
-    own = [written(name, partial(_own_prompt, text)) for name, text in task.prompts.items()]
+    """The Conditions to run, zero-shot first, and notes.
+
+    The Task's own join the default ones. The user's modules and optimizers, by name, always run.
+    """
+    own = [written(name, partial(Setup.own, name=name)) for name in [*modules, *task.prompts]]
+    own += [_search(n, "stock.own:own_optimizer", optimizer=optimizers[n]) for n in optimizers]
     own += [with_definition(name, text) for name, text in task.definitions.items()]
     known = {condition.name: condition for condition in BUILT_IN}
+    # A user's optimizer may take the place of the built-in one of its name.
+    taken = {name for name in known if name not in optimizers or known[name].kind != "optimized"}
+    taken |= {"paper", MAJORITY}
     for condition in own:
-        if (
-            condition.name in {*known, "paper", MAJORITY}
-            or THRESHOLD in condition.name
-            or "," in condition.name
-        ):
+        if condition.name in taken or THRESHOLD in condition.name or "," in condition.name:
             raise UnstickError(
-                f"The task names a prompt or definition {condition.name!r}. Rename it."
+                f"A condition of yours cannot be called {condition.name!r}. Rename it."
             )
         known[condition.name] = condition
+        taken.add(condition.name)
 
     if names is None:
         names = [*DEFAULT, *(condition.name for condition in own)]
@@ -159,11 +160,10 @@ def choose_conditions(
         if name not in {*known, "paper"}:
             raise unknown("condition", name, [*known, "paper"])
         asked += PAPER if name == "paper" else [name]
-    chosen = [known[name] for name in dict.fromkeys(asked)]
+    chosen = [known[name] for name in dict.fromkeys([*asked, *modules, *optimizers])]
 
     defined = task.definition or any(task.labels.values())
-    lacking = [c.name for c in chosen if c.needs_definition and not defined]
-    note = (
-        f"Left out, since the task has no definition: {', '.join(lacking)}. --definition gives one."
-    )
-    return [c for c in chosen if c.name not in lacking], [note] if lacking else []
+    lacking = [name for name in NEED_DEFINITION if name in asked and not defined]
+    note = f"Left out, since the task has no definition: {', '.join(lacking)}."
+    notes = [f"{note} --definition gives one."] if lacking else []
+    return [condition for condition in chosen if condition.name not in lacking], notes

@@ -1,4 +1,4 @@
-"""The same paired comparison, made from earlier MLflow runs with no model call."""
+"""The same paired comparison, made from earlier runs with no model call."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,18 +6,19 @@ from pathlib import Path
 
 import pandas as pd
 
+from unstick.data.formats.spreadsheet import flattened
+from unstick.errors import UnstickError
+from unstick.evaluation.keys import KEY, MAJORITY, REFERENCE, Key
+from unstick.evaluation.majority import majority_predictions, majority_row
 from unstick.experiments.comparison import judged
-from unstick.experiments.majority import majority_predictions, majority_row
 from unstick.experiments.result import Result
 from unstick.experiments.tables import with_measures
-from unstick.programs.counts import Objective
-from unstick.programs.errors import UnstickError
-from unstick.programs.task import Task
-from unstick.tracking.findings import KEY, MAJORITY, REFERENCE, RUN_ID, THRESHOLD, Findings
-from unstick.tracking.folder import check_folder, results_folder, run_id_of, save
-from unstick.tracking.reading import read_run
+from unstick.objectives import Objective
+from unstick.task import Task
+from unstick.tracking.findings import RUN_ID, Findings
+from unstick.tracking.folder import check_folder, results_folder
+from unstick.tracking.reading import read_folder, read_run
 from unstick.tracking.runs import ParentRun
-from unstick.tracking.spreadsheet import flattened
 
 JOINED = ("results", "prompts", "trials", "validation")
 
@@ -25,9 +26,14 @@ JOINED = ("results", "prompts", "trials", "validation")
 def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
     if len(set(runs)) < 2:
         raise UnstickError("Name at least two different runs to compare.")
-    runs = list(map(run_id_of, runs))
-    found = {run: read_run(run) for run in runs}
-    first = found[runs[0]]
+    found: dict[str, Findings] = {}
+    for run in runs:
+        if (folder := Path(run).expanduser()).is_dir():
+            findings = read_folder(folder)
+            found[findings.facts[RUN_ID]] = findings
+        else:
+            found[run] = read_run(run)
+    runs, first = list(found), next(iter(found.values()))
     [(dataset, task)] = first.tasks.items()
     models: dict[str, dict[str, str]] = {}
     for run, findings in found.items():
@@ -53,19 +59,14 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
     objective = Objective.parse(first.facts["objective"], task)
     tables["results"] = with_measures(tables["results"], predictions, {dataset: objective})
     facts = first.facts | {"models": models, "runs": ", ".join(runs)}
-    findings, _ = judged(
-        replace(
-            first, study="compare", tables=tables, predictions=predictions, facts=facts, notes=notes
-        ),
-        objective,
-    )
+    joined = replace(first, study="compare", tables=tables, predictions=predictions)
+    findings, _ = judged(replace(joined, facts=facts, notes=notes), objective)
 
     findings.summary.extend(notes[len(first.notes) :])
     folder = results_folder(out, f"compare {dataset}")
     check_folder(folder, "compare")
     with ParentRun(f"compare {dataset}") as parent:
-        findings.facts[RUN_ID] = parent.id
-        problem = parent.log(findings, [], save(findings, [], folder))
+        problem = parent.publish(findings, [], folder)
     return Result(findings, folder, [], parent.id, problem)
 
 
@@ -100,22 +101,18 @@ def _items(findings: Findings) -> set[tuple[object, ...]]:
 def _joined(found: dict[str, Findings], dataset: str) -> dict[str, pd.DataFrame]:
     """A Model's zero-shot and majority class are its first. Other namesakes get their run's id."""
     parts: dict[str, list[pd.DataFrame]] = {name: [] for name in (*JOINED, "predictions")}
-    taken: set[tuple[str, str]] = set()
+    taken: set[Key] = set()
     for run, findings in found.items():
-        names = findings.tables["results"][KEY[1:]].assign(new=None)
-        for at, model, condition in names[KEY[1:]].itertuples():
-            base, mark, _ = condition.partition(THRESHOLD)
-            if (model, condition) not in taken:
-                names.loc[at, "new"] = condition
-            elif base not in (REFERENCE, MAJORITY):
-                names.loc[at, "new"] = f"{base} ({run[:6]}){mark}"
-        taken |= set(zip(names["model"], names["condition"], strict=True))
-        for name, table in (findings.tables | {"predictions": findings.predictions}).items():
-            if name in parts:
-                table = table.merge(names.dropna(), on=KEY[1:])
-                parts[name].append(
-                    table.assign(dataset=dataset, condition=table["new"].astype("str")).drop(
-                        columns="new"
-                    )
-                )
+        keys, renamed = list(map(Key.of, findings.tables["results"].to_dict("records"))), []
+        for key in (key._replace(dataset=dataset) for key in keys):
+            new = key._replace(condition=f"{key.condition} ({run[:6]})") if key in taken else key
+            if key not in taken or key.condition not in (REFERENCE, MAJORITY):
+                renamed.append((key.model, key.name, new.name, new.condition))
+            taken.add(key)
+        names = pd.DataFrame(renamed, columns=[*KEY[1:], "new", "base"])
+        for name, own in parts.items():
+            table = findings.tables.get(name, findings.predictions).merge(names, on=KEY[1:])
+            new_name, base = table.pop("new"), table.pop("base")
+            bases = {"base_condition": base} if name == "results" else {}
+            own.append(table.assign(dataset=dataset, condition=new_name, **bases))
     return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}

@@ -1,44 +1,33 @@
 """From a user's settings to Datasets and their splits."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from unstick.experiments.corpus.sheets import read_sheet
-from unstick.experiments.data.additions import with_training
-from unstick.experiments.data.dataset import Dataset, NoLabelsError
-from unstick.experiments.data.load import load_dataset
-from unstick.experiments.data.splits import DEFAULT_SIZE, Plan, plan_splits
-from unstick.experiments.data.unlabelled import load_unlabelled, unlabelled_plan
-from unstick.experiments.settings import Settings, several
-from unstick.programs.task import Task
-from unstick.programs.uncertainty import LEAST_GROUPS, detectable_difference
+from unstick.data.dataset import Dataset, NoLabelsError
+from unstick.data.load import load_dataset, load_unlabelled
+from unstick.data.splits.additions import read_sheet, with_training
+from unstick.data.splits.plan import DEFAULT_SIZE, Plan, plan_splits, unlabelled_plan
+from unstick.evaluation.uncertainty import LEAST_GROUPS, detectable_difference
+from unstick.settings import Settings, several
+from unstick.task import Task
 
 
 def read_task(task: Task | str | Path) -> Task:
     return task if isinstance(task, Task) else Task.read(Path(task).expanduser())
 
 
-def load(source: Any, settings: Settings, needs_labels: bool) -> Dataset:
+def load(
+    source: Any, settings: Settings, needs_labels: bool, inputs: Sequence[list[str]] = ()
+) -> Dataset:
     task = None if settings.task is None else read_task(settings.task)
     labels = several(settings.label_column)
     try:
         if labels == ["none"] and not needs_labels:
             raise NoLabelsError("Without labels in the file, --task must list them.")
-        return load_dataset(
-            source,
-            task,
-            settings.definition,
-            settings.text_column,
-            labels,
-            settings.split_column,
-            settings.group_column,
-            settings.adjudicated_column,
-            settings.coder_column,
-            settings.test_file,
-            settings,
-        )
+        return load_dataset(source, task, settings, inputs)
     except NoLabelsError:
         if needs_labels or task is None or settings.test_file is not None:
             raise

@@ -1,18 +1,50 @@
-"""The calls, tokens and cost of a Study, found without a model call."""
+"""A Study's Jobs, and their calls, tokens and cost, found without a model call."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import pandas as pd
 
-from unstick.experiments.job import Job
-from unstick.programs.models.base import Model
-from unstick.programs.models.bridge import WRITING_TOKENS
+from unstick.data.dataset import Dataset
+from unstick.data.splits.plan import Plan
+from unstick.experiments.conditions import Condition
+from unstick.models.base import Model
+from unstick.models.lm import WRITING_TOKENS
+from unstick.optimizers.setup import Setup
+from unstick.programs.workload import OUTPUT_PRICE, workload
 
 COLUMNS = ["dataset", "model", "condition", "calls", "tokens", "cost"]
-# Providers ask about this many times more for an output token than for an input token.
-OUTPUT_PRICE = 5
 # A proposer writes about once for this many of a search's labelling calls.
 CALLS_A_PROPOSAL = 50
+
+
+@dataclass(frozen=True)
+class Job:
+    """Some Conditions for one Model on one Dataset, with one seed."""
+
+    dataset: Dataset
+    plan: Plan
+    setup: Setup
+    conditions: Sequence[Condition]
+
+    @property
+    def searches(self) -> int:
+        """How often a Condition is built. One that wins a cross-validation is built once more."""
+        folds = len(self.plan.splits)
+        return folds + 1 if folds > 1 else 1
+
+    def size(self, condition: Condition) -> tuple[int, int]:
+        """About how many calls and prompt tokens it takes, if nothing is cached."""
+        splits, final = self.plan.splits, self.plan.final
+        items = sum(len(split.test) for split in splits)
+        if len(splits) == 1:
+            items += len(final) if condition.fits_rule else 0
+        elif not condition.fixed:
+            items += len(final) + sum(len(split.train) for split in splits if condition.fits_rule)
+        calls = items * condition.calls_an_item + self.searches * condition.search_calls(self.setup)
+        rows = final if len(splits) > 1 else pd.concat([final, splits[0].test])
+        with self.setup.model.budget.frozen():
+            return workload(condition.typical(self.setup), rows, calls)
 
 
 def preview(jobs: Sequence[Job]) -> pd.DataFrame:

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from unstick.programs.errors import UnstickError
+from unstick.errors import UnstickError
 from unstick.programs.program import Program
-from unstick.tracking.export import BEST, Export
+from unstick.tracking.exports.export import BEST, Export
 from unstick.tracking.findings import Findings
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
+    """A Study's tables, verdict and Programs."""
+
     findings: Findings
     #: Where it was saved, and its MLflow run. A dry run has neither.
     folder: Path | None = None

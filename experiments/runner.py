@@ -3,22 +3,25 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unstick.data.dataset import CODER
+from unstick.data.splits.plan import Plan
+from unstick.data.wording import counted
+from unstick.errors import UnstickError
+from unstick.evaluation.keys import REFERENCE
 from unstick.experiments.conditions import Condition
-from unstick.experiments.data.dataset import CODER
-from unstick.experiments.data.splits import Plan
-from unstick.experiments.data.wording import counted
+from unstick.models.readability import check_answers
+from unstick.models.usage import Meter
 from unstick.optimizers.setup import Setup
-from unstick.programs.checks import check_answers
-from unstick.programs.models.usage import Meter
 from unstick.programs.predictions import Scores
-from unstick.programs.program import Program, as_items
+from unstick.programs.program import Program
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.rule import Rule
-from unstick.tracking.findings import REFERENCE, THRESHOLD
+from unstick.programs.trained.retrieval import RetrievalProgram
 
 FIRST_LOOK = 32
 ITEM_COLUMNS = ("id", "text", "gold", "group", "count", "disputed")
@@ -33,10 +36,10 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Entry:
+class ConditionResult:
     """One row of the results: a Condition on a Model, as it answers or with its rule fitted."""
 
-    name: str
+    threshold: bool
     condition: Condition
     setup: Setup
     #: One for each split.
@@ -53,54 +56,52 @@ class Entry:
         return float(np.mean([fit.validation for fit in self.fits]))
 
 
-def run_condition(condition: Condition, setup: Setup, plan: Plan) -> list[Entry]:
+def run_condition(condition: Condition, setup: Setup, plan: Plan) -> list[ConditionResult]:
     """The whole procedure inside each split, with the test predictions pooled."""
     started, model = time.perf_counter(), setup.model
     whole, searching, testing = Meter(), Meter(), Meter()
-    fits: dict[str, list[Fitted]] = {}
-    predictions: dict[str, list[pd.DataFrame]] = {}
+    fits: dict[bool, list[Fitted]] = {}
+    predictions: dict[bool, list[pd.DataFrame]] = {}
     for fold, split in enumerate(plan.splits):
         here = _screened(condition, replace(setup, train=split.train))
         with model.metered(whole):
             with model.metered(searching):
                 program = _build(condition, here)
+            _check_unseen(condition, program, here, split.test)
             variants = finish(condition, program, here)
-            for name, fitted in variants.items():
+            for threshold, fitted in variants.items():
                 with model.metered(testing):
                     scores = fitted.program.score(split.test)
                 _check(scores, condition, setup)
-                fits.setdefault(name, []).append(fitted)
+                fits.setdefault(threshold, []).append(fitted)
                 decided = beside_items(split.test, fitted.program.decide(scores))
-                predictions.setdefault(name, []).append(decided.assign(fold=fold))
+                predictions.setdefault(threshold, []).append(decided.assign(fold=fold))
     spent = (whole, searching, testing, time.perf_counter() - started)
-    return [
-        Entry(name, condition, setup, fits[name], pd.concat(parts, ignore_index=True), *spent)
-        for name, parts in predictions.items()
-    ]
+    pooled = {rule: pd.concat(parts, ignore_index=True) for rule, parts in predictions.items()}
+    return [ConditionResult(t, condition, setup, fits[t], pooled[t], *spent) for t in fits]
 
 
-def final_program(entry: Entry, plan: Plan) -> Program:
+def final_program(entry: ConditionResult, plan: Plan) -> Program:
     """The Program to ship. After cross-validation it is fitted again, on all rows."""
     if len(plan.splits) == 1:
         return entry.fits[0].program
     setup = _screened(entry.condition, replace(entry.setup, train=plan.final))
-    return finish(entry.condition, _build(entry.condition, setup), setup)[entry.name].program
+    return finish(entry.condition, _build(entry.condition, setup), setup)[entry.threshold].program
 
 
-def finish(condition: Condition, program: Program, setup: Setup) -> dict[str, Fitted]:
-    """A prompt as it answers and with a fitted rule; a trained Program with its own rule."""
+def finish(condition: Condition, program: Program, setup: Setup) -> dict[bool, Fitted]:
+    """The Program without and with an added threshold. A trained one has only its own rule."""
     if not condition.fits_rule:
-        return {condition.name: Fitted(program, np.nan)}
+        return {False: Fitted(program, np.nan)}
     train, objective = setup.train, setup.objective
     gold, held = setup.task.encode(train["gold"]), train["validation"].to_numpy()
 
     def validate(rule: Rule, scores: Scores) -> float:
-        return objective.value(
-            gold[held], rule.choose(scores.probabilities, scores.nudges)[held], scores.valid[held]
-        )
+        chosen = rule.choose(scores.probabilities, scores.nudges)
+        return objective.value(gold[held], chosen[held], scores.valid[held])
 
     if program.search.out_of_fold is not None:
-        return {condition.name: Fitted(program, validate(program.rule, program.search.out_of_fold))}
+        return {False: Fitted(program, validate(program.rule, program.search.out_of_fold))}
 
     if condition.name == REFERENCE:
         check_answers(program.score(train[:FIRST_LOOK]).status, setup.model, condition.name)
@@ -114,10 +115,8 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[str, Fi
 
     # The rule that is validated has not seen the validation rows. The one that ships has.
     return {
-        condition.name: Fitted(program.with_rule(own), validate(own, scores)),
-        condition.name + THRESHOLD: Fitted(
-            program.with_rule(fit(unseen)), validate(fit(unseen & ~held), scores)
-        ),
+        False: Fitted(program.with_rule(own), validate(own, scores)),
+        True: Fitted(program.with_rule(fit(unseen)), validate(fit(unseen & ~held), scores)),
     }
 
 
@@ -130,10 +129,11 @@ def _screened(condition: Condition, setup: Setup) -> Setup:
     """Mark the rows that the Model refuses. As examples, they would block every prompt."""
     while setup.model.may_refuse and not condition.fixed and condition.calls_an_item:
         # Where rules are fitted, zero-shot has answered every row already.
-        rows = setup.searchable
+        rows, bare = setup.searchable, setup.prompt(definition=False)
         if not condition.fits_rule:
-            rows = rows[_shown_as_examples(condition.typical(setup), rows)]
-        blocked = np.isin(setup.prompt(definition=False).score(rows).status, ["refused", "failed"])
+            typical: Any = condition.typical(setup)
+            rows, bare = rows[_shown_as_examples(typical, rows)], typical.varied(examples=())
+        blocked = np.isin(bare.score(rows).status, ["refused", "failed"])
         if not blocked.any():
             break
         setup = replace(setup, blocked=setup.blocked | set(rows["text"][blocked]))
@@ -152,12 +152,21 @@ def _build(condition: Condition, setup: Setup) -> Program:
 
 
 def _shown_as_examples(program: Program, rows: pd.DataFrame) -> np.ndarray:
-    examples = program.examples if isinstance(program, PromptProgram) else ()
-    shown = {example.item for example in examples}
-    return np.array([item in shown for item in as_items(rows)], dtype=bool)
+    demos = [demo for predictor in program.predictors() for demo in predictor.demos]
+    shown = {program.interface.item(demo).text for demo in demos}
+    return np.asarray(rows["text"].isin(() if isinstance(program, RetrievalProgram) else shown))
 
 
 def _check(scores: Scores, condition: Condition, setup: Setup) -> None:
     """That a prompt gets unreadable answers is a result. That the Model fails is not."""
-    tolerated = (scores.status != "failed") & (condition.name != REFERENCE)
+    tolerated = (scores.status != "failed") & (condition.name not in (REFERENCE, *setup.modules))
     check_answers(np.where(tolerated, "ok", scores.status), setup.model, condition.name)
+
+
+def _check_unseen(condition: Condition, program: Program, setup: Setup, test: pd.DataFrame) -> None:
+    """A user's module may come with demos from the very rows that it is tested on."""
+    if condition.name in setup.modules and (seen := _shown_as_examples(program, test)).any():
+        raise UnstickError(
+            f"The module {condition.name} has {counted(seen.sum(), 'test text')} among its demos, "
+            f"such as {test['text'][seen].iloc[0][:60]!r}. Remove its demos' rows from the data."
+        )

@@ -3,44 +3,48 @@
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
 
+from unstick.data.dataset import Dataset
+from unstick.data.splits.plan import Plan
+from unstick.errors import UnstickError
+from unstick.evaluation.keys import REFERENCE
 from unstick.experiments.conditions import Condition
-from unstick.experiments.data.dataset import Dataset
-from unstick.experiments.data.splits import Plan
 from unstick.experiments.inputs import load, notes_on, planned
-from unstick.experiments.job import Job
-from unstick.experiments.models import budget_of, check_addresses, check_distinct, open_model
-from unstick.experiments.progress import Progress
+from unstick.experiments.preview import Job
 from unstick.experiments.result import Result
 from unstick.experiments.runner import run_condition
-from unstick.experiments.settings import DEFAULT_MODEL, Settings, several
-from unstick.experiments.spending import confirm_spend
 from unstick.experiments.tables import Run, labelled_only, split_table, tabulate
+from unstick.models.base import Model
+from unstick.models.budget import BudgetError
+from unstick.models.encoders.embeddings import MULTILINGUAL_NOTE
+from unstick.models.opening import budget_of, check_addresses, check_distinct, open_model
+from unstick.models.readability import check_readable
+from unstick.models.spending import confirm_spend
+from unstick.objectives import Objective
 from unstick.optimizers.panel.optimizer import check_bound
 from unstick.optimizers.proposer import Proposer
 from unstick.optimizers.setup import Setup
-from unstick.programs.checks import check_readable
-from unstick.programs.counts import Objective
-from unstick.programs.embeddings import MULTILINGUAL_NOTE
-from unstick.programs.errors import UnstickError
-from unstick.programs.models.base import Model
-from unstick.programs.models.budget import BudgetError
-from unstick.programs.program import Program
-from unstick.tracking.export import Export
-from unstick.tracking.findings import REFERENCE, RESULTS_FORMAT, RUN_ID, Chart, Findings
-from unstick.tracking.folder import UNFINISHED, check_folder, results_folder, save
+from unstick.own_code import named_objects
+from unstick.programs.modules import input_names
+from unstick.progress import Progress
+from unstick.settings import DEFAULT_MODEL, Settings, several
+from unstick.tracking.exports.export import Export
+from unstick.tracking.findings import RESULTS_FORMAT, Chart, Findings
+from unstick.tracking.folder import UNFINISHED, check_folder, results_folder
 from unstick.tracking.runs import ParentRun
 
+RECORDED_SETTINGS = ("seed", "objective", "effort", "repeats")
 LIBRARIES = ("unstick", "dspy", "transformers", "torch", "scikit-learn", "optuna", "mlflow")
 
 
 class Study:
-    """Reading the data comes first, and loads no Model, so that mistakes show at once."""
+    """Conditions run over Models and Datasets. The data is read first, so mistakes show at once."""
 
     def __init__(
         self,
@@ -56,7 +60,10 @@ class Study:
         self.name, self.settings, self._sizes = name, settings, sizes
         self.progress = Progress(settings.quiet)
         self.budget = budget_of(settings)
-        self.datasets = [load(source, settings, needs_labels) for source in sources]
+        self.modules = named_objects(settings.programs, "named_predictors")
+        self.optimizers = named_objects(settings.optimizers, "compile")
+        inputs = list(map(input_names, self.modules.values()))
+        self.datasets = [load(source, settings, needs_labels, inputs) for source in sources]
         if len({dataset.name for dataset in self.datasets}) < len(self.datasets):
             raise UnstickError("Two of the data sets have the same name.")
         self.notes: list[str] = []
@@ -76,6 +83,8 @@ class Study:
         self.models = self.models or [
             open_model(name, self.settings, self.budget) for name in names
         ]
+        if len({model.name for model in self.models}) < len(self.models):
+            raise UnstickError("Two of the models have the same name.")
         return self.models
 
     def jobs(self, conditions: Callable[[Dataset], Sequence[Condition]]) -> list[Job]:
@@ -90,19 +99,13 @@ class Study:
 
         writer = settings.proposer and open_model(settings.proposer, settings, self.budget)
         jobs = []
+        options: Any = {"effort": settings.effort, "max_corruption": settings.max_corruption}
         for model in self.open_models():
+            proposer = Proposer.choose(writer, model)
             for dataset, chosen, objective, seed, plan in plans:
                 self._check_fit(dataset, plan, model, chosen)
-                setup = Setup(
-                    dataset.task,
-                    model,
-                    plan.splits[0].train,
-                    objective,
-                    seed,
-                    Proposer(writer),
-                    settings.effort,
-                    settings.max_corruption,
-                )
+                setup = Setup(dataset.task, model, plan.splits[0].train, objective, seed, proposer)
+                setup = replace(setup, modules=self.modules, **options)
                 jobs.append(Job(dataset, plan, setup, chosen))
         return jobs
 
@@ -115,7 +118,7 @@ class Study:
                     name = f"{condition.name}, {job.setup.model.name} on {job.dataset.name}"
                     with self.progress.step(name, job.setup.model, calls, tokens):
                         run.entries.extend(run_condition(condition, job.setup, job.plan))
-                    self._note_encoder(run.entries[-1].fits[0].program)
+                    self.note(*{MULTILINGUAL_NOTE} & set(run.entries[-1].fits[0].program.notes()))
         return self.runs[-len(jobs) :]
 
     def conduct(
@@ -129,9 +132,7 @@ class Study:
         with ParentRun(self.title) as parent, self._keeping_what_is_finished(parent):
             check_distinct(self.models)
             findings, exports = work()
-            findings.facts[RUN_ID] = parent.id
-            saved = save(findings, exports, self.out)
-            problem = parent.log(findings, exports, saved)
+            problem = parent.publish(findings, exports, self.out)
         return Result(findings, self.out, exports, parent.id, problem)
 
     def findings(
@@ -144,21 +145,12 @@ class Study:
         first_runs = {run.dataset.name: run for run in reversed(self.runs)}
         if first_runs:
             tables = tables | {"split": pd.concat(map(split_table, first_runs.values()))}
-        facts = {
-            "format": RESULTS_FORMAT,
-            "date": f"{datetime.now(UTC):%Y-%m-%d}",
-            **{
-                name: getattr(self.settings, name)
-                for name in ("seed", "objective", "effort", "repeats")
-            },
-            "datasets": {
-                dataset.name: {"checksum": dataset.checksum} | _sizes(first_runs.get(dataset.name))
-                for dataset in self.datasets
-            },
-            "models": {model.name: model.record for model in self.models},
-            "versions": {"python": platform.python_version()}
-            | {name: version(name) for name in LIBRARIES},
-        }
+        facts: dict[str, Any] = {"format": RESULTS_FORMAT, "date": f"{datetime.now(UTC):%Y-%m-%d}"}
+        facts |= {name: getattr(self.settings, name) for name in RECORDED_SETTINGS}
+        facts["datasets"] = {d.name: _facts(d, first_runs.get(d.name)) for d in self.datasets}
+        facts["models"] = {model.name: model.record for model in self.models}
+        facts["versions"] = {"python": platform.python_version()}
+        facts["versions"] |= {name: version(name) for name in LIBRARIES}
         tasks = {dataset.name: dataset.task for dataset in self.datasets}
         return Findings(
             self.name, summary, tables, predictions, self.notes, facts, tasks, list(charts)
@@ -178,12 +170,9 @@ class Study:
             message = f"{error} Every answer is cached, so the same command carries on from here."
             if finished := labelled_only(self.first_seed_runs):
                 findings = self.findings([f"Unfinished. {error}"], *tabulate(finished))
-                parent.log(findings, [], save(findings, [], self.out / UNFINISHED))
+                parent.publish(findings, [], self.out / UNFINISHED)
                 message += f" The finished conditions are in {self.out / UNFINISHED}."
             raise BudgetError(message) from None
-
-    def _note_encoder(self, program: Program) -> None:
-        self.note(*(note for note in program.notes() if note == MULTILINGUAL_NOTE))
 
     def _check_fit(
         self, dataset: Dataset, plan: Plan, model: Model, conditions: Sequence[Condition]
@@ -198,9 +187,9 @@ class Study:
             )
 
 
-def _sizes(run: Run | None) -> dict[str, int]:
-    if run is None:
-        return {}
-    splits = run.plan.splits
-    test = sum(len(split.test) for split in splits)
-    return {"train_size": len(run.plan.final), "test_size": test, "folds": len(splits)}
+def _facts(dataset: Dataset, run: Run | None) -> dict[str, Any]:
+    facts: dict[str, Any] = {"checksum": dataset.checksum}
+    if run:
+        sizes = [len(split.test) for split in run.plan.splits]
+        facts |= {"train_size": len(run.plan.final), "test_size": sum(sizes), "folds": len(sizes)}
+    return facts

@@ -6,17 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unstick.experiments.data.dataset import Dataset
-from unstick.experiments.data.splits import Plan
-from unstick.experiments.majority import majority_predictions, majority_row
-from unstick.experiments.runner import Entry
-from unstick.programs.counts import Objective
-from unstick.programs.measures import measure
-from unstick.programs.models.usage import Usage
+from unstick.data.dataset import Dataset
+from unstick.data.splits.plan import Plan
+from unstick.evaluation.keys import (
+    KEY,
+    MAJORITY,
+    REFERENCE,
+    Key,
+    informative,
+    rows_of,
+    with_zero_shot,
+)
+from unstick.evaluation.majority import majority_predictions, majority_row
+from unstick.evaluation.measures import measure
+from unstick.evaluation.standing import standing
+from unstick.evaluation.uncertainty import corrected, p_value
+from unstick.experiments.runner import ConditionResult
+from unstick.models.usage import Usage
+from unstick.objectives import Objective
 from unstick.programs.predictions import Outcome
-from unstick.programs.standing import standing
-from unstick.programs.uncertainty import corrected, p_value
-from unstick.tracking.findings import KEY, MAJORITY, REFERENCE, THRESHOLD, informative, rows_of
 
 LEADING = ["n", "accuracy", "macro_f1", "rescue", "corruption", "net_gain", "invalid"]
 
@@ -27,13 +35,14 @@ class Run:
 
     dataset: Dataset
     plan: Plan
-    entries: list[Entry]
+    entries: list[ConditionResult]
 
-    def key(self, entry: Entry) -> dict[str, str]:
-        return dict(zip(KEY, (self.dataset.name, entry.setup.model.name, entry.name), strict=True))
+    def key(self, entry: ConditionResult) -> Key:
+        return Key(self.dataset.name, entry.setup.model.name, entry.condition.name, entry.threshold)
 
-    def predictions(self, entry: Entry) -> pd.DataFrame:
-        return pd.DataFrame(self.key(entry), entry.predictions.index).join(entry.predictions)
+    def predictions(self, entry: ConditionResult) -> pd.DataFrame:
+        named = pd.DataFrame(self.key(entry).columns, entry.predictions.index)
+        return named.join(entry.predictions)
 
     def majority(self) -> pd.DataFrame:
         labels = [split.train["gold"] for split in self.plan.splits]
@@ -45,13 +54,12 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
     results, prompts, trials, validation = [], [], [], []
     for run in runs:
         for entry in run.entries:
-            key, program = run.key(entry), entry.fits[0].program
+            key, program = run.key(entry).columns, entry.fits[0].program
             results.append(key | _description(entry))
-            prompts.append(key | {"prompt": program.describe(), "start": entry.condition.start})
-            trials += [
-                key | {"trial": trial, "score": score}
-                for trial, score in enumerate(program.search.trials)
-            ]
+            start = entry.condition.start or entry.setup.start
+            prompts.append(key | {"prompt": program.describe(), "start": start})
+            tried = () if entry.threshold else program.search.trials
+            trials += [key | {"trial": at} | trial._asdict() for at, trial in enumerate(tried)]
             validation += [
                 key | {"fold": fold, "score": fit.validation} for fold, fit in enumerate(entry.fits)
             ]
@@ -61,7 +69,7 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
     tables = {
         "results": with_measures(pd.DataFrame(results), pooled, objectives),
         "prompts": pd.DataFrame(prompts),
-        "trials": pd.DataFrame(trials, columns=[*KEY, "trial", "score"]),
+        "trials": pd.DataFrame(trials, columns=[*KEY, "trial", "score", "rows", "prompt"]),
         "validation": pd.DataFrame(validation),
     }
     return tables, pooled
@@ -85,27 +93,19 @@ def with_measures(
 ) -> pd.DataFrame:
     """Each row's figures against its zero-shot, its standing, and a test of its objective."""
     figures = []
-    for row in rows.to_dict("records"):
-        objective, own = objectives[row["dataset"]], Outcome(rows_of(predictions, row))
-        zero_shot, majority = (
-            rows_of(predictions, row | {"condition": name}) for name in (REFERENCE, MAJORITY)
-        )
-        figures.append(
-            measure(own.table, zero_shot)
-            | {
-                "objective": float(objective(own.tallies.sum(axis=0))),
-                "standing": standing(own, Outcome(majority), objective).value,
-            }
-        )
+    for key, own, zero_shot in with_zero_shot(rows, predictions):
+        objective, outcome = objectives[key.dataset], Outcome(own)
+        rank = standing(outcome, Outcome(rows_of(predictions, key, MAJORITY)), objective)
+        value = float(objective(outcome.tallies.sum(axis=0)))
+        figures.append(measure(own, zero_shot) | {"objective": value, "standing": rank.value})
     measured = pd.DataFrame(figures, rows.index)
     table = rows.drop(columns=measured.columns, errors="ignore").join(measured)
     table = table.assign(tested_against="", p_value=np.nan)
     for (dataset, _), own in table.groupby(KEY[:2]):
-        rivals = _rivals(own)
-        p_values = [
-            _p_value(predictions, dict(own.loc[at]), rival, objectives[dataset])
-            for at, rival in rivals.items()
-        ]
+        rivals, p_values = _rivals(own), []
+        for at, rival in rivals.items():
+            ours, theirs = (Outcome(rows_of(predictions, own.loc[at], c)) for c in (None, rival))
+            p_values.append(p_value(ours.tallies, theirs.tallies, objectives[dataset]))
         table.loc[rivals.index, "tested_against"] = rivals
         table.loc[rivals.index, "p_value"] = corrected(p_values)
     first = [*KEY, *LEADING, "model_calls", "seconds"]
@@ -114,32 +114,27 @@ def with_measures(
 
 def _rivals(rows: pd.DataFrame) -> pd.Series:
     """Zero-shot for each row, with a threshold where both have one, if both beat guessing."""
-    level, names = REFERENCE + THRESHOLD, rows["condition"]
+    level, names = Key.of(rows.iloc[0]).sibling(REFERENCE, threshold=True).name, rows["condition"]
     fitted = rows["fitted"] & (names != level) & (names == level).any()
     rivals = fitted.map({True: level, False: REFERENCE})
     sound = informative(rows)["condition"]
     return rivals[(names != REFERENCE) & names.isin(sound) & rivals.isin(sound)]
 
 
-def _p_value(
-    predictions: pd.DataFrame, key: dict[str, object], rival: str, objective: Objective
-) -> float:
-    own, other = (Outcome(rows_of(predictions, row)) for row in (key, key | {"condition": rival}))
-    return p_value(own.tallies, other.tallies, objective)
-
-
-def _description(entry: Entry) -> dict[str, object]:
+def _description(entry: ConditionResult) -> dict[str, object]:
     model, items = entry.setup.model, len(entry.predictions)
     search = entry.fits[0].program.search
     # Fitting a threshold costs no call, so the Condition's work stands in its first row alone.
-    first = not entry.name.endswith(THRESHOLD)
+    first = not entry.threshold
     own = entry.usage if first else Usage()
     priced = model.estimate(0, 0) is not None
     stated = model.states_confidence(entry.setup.task.multilabel)
     source = "stated" if stated else "probabilities"
+    notes = dict.fromkeys(note for fit in entry.fits for note in fit.program.notes())
     return {
         "model_calls": own.calls,
         "seconds": round(entry.seconds, 2) if first else 0.0,
+        "base_condition": entry.condition.name,
         "kind": entry.condition.kind,
         "fitted": not first or search.out_of_fold is not None,
         "validation": entry.validation,
@@ -149,21 +144,17 @@ def _description(entry: Entry) -> dict[str, object]:
         "tokens_per_item": entry.test_usage.tokens / items,
         "cost": own.cost if priced else np.nan,
         "cost_per_1000": 1000 * entry.test_usage.uncached_cost / items if priced else np.nan,
-        "candidates": search.candidates,
+        "candidates": len({trial.prompt for trial in search.trials}),
         "proposer": search.proposer,
-        "notes": " ".join(
-            dict.fromkeys(note for fit in entry.fits for note in fit.program.notes())
-        ),
+        "notes": " ".join(notes),
     }
 
 
 def split_table(run: Run) -> pd.DataFrame:
-    parts = [
-        pd.DataFrame({"dataset": run.dataset.name, "fold": fold, "id": rows["id"], "role": role})
-        for fold, split in enumerate(run.plan.splits)
-        for rows, role in (
-            (split.train, np.where(split.train["validation"], "validation", "train")),
-            (split.test, "test"),
-        )
-    ]
+    parts = []
+    for fold, split in enumerate(run.plan.splits):
+        roles = np.where(split.train["validation"], "validation", "train")
+        place = {"dataset": run.dataset.name, "fold": fold}
+        for rows, role in (split.train, roles), (split.test, "test"):
+            parts.append(pd.DataFrame(place | {"id": rows["id"], "role": role}))
     return pd.concat(parts, ignore_index=True)

@@ -1,4 +1,4 @@
-"""Running DSPy's own optimizers quietly, in batches, and without losing an error."""
+"""Runs DSPy's own optimizers quietly, and without losing an error."""
 
 import io
 import logging
@@ -10,28 +10,18 @@ from typing import Any
 import dspy
 from dspy.utils.callback import BaseCallback
 
-from unstick.programs.errors import UnstickError
-from unstick.programs.examples import as_rows
-from unstick.programs.models.base import Model
-from unstick.programs.models.bridge import as_lm
-from unstick.programs.models.usage import Meter
-from unstick.programs.window import TooLongError
+from unstick.errors import UnstickError
+from unstick.models.base import Model
+from unstick.models.lm import as_lm
+from unstick.models.usage import Meter
+from unstick.programs.prompts.window import TooLongError
 
 
 class _Escape(BaseException):
     """DSPy turns any Exception into a score of 0. A bad key or a spent budget must get past it."""
 
 
-class _Watcher(BaseCallback):  # type: ignore[misc]
-    def on_evaluate_start(self, call_id: str, instance: Any, inputs: dict[str, Any]) -> None:
-        # DSPy asks one item at a time. After this batch, it finds each answer in the cache.
-        try:
-            inputs["program"].score(as_rows(inputs.get("devset") or instance.devset))
-        except TooLongError:
-            pass  # It fails on each item too, which costs that candidate alone.
-        except Exception as error:
-            raise _Escape from error
-
+class _ErrorWatcher(BaseCallback):  # type: ignore[misc]
     def on_module_end(self, call_id: str, outputs: Any, exception: BaseException | None) -> None:
         while exception is not None:
             if isinstance(exception, UnstickError) and not isinstance(exception, TooLongError):
@@ -40,15 +30,28 @@ class _Watcher(BaseCallback):  # type: ignore[misc]
 
 
 @contextmanager
-def guarded(model: Model) -> Iterator[None]:
+def escaping() -> Iterator[None]:
+    """For a callback's own errors. A prompt that is too long costs only that candidate."""
+    try:
+        yield
+    except TooLongError:
+        pass
+    except Exception as error:
+        raise _Escape from error
+
+
+@contextmanager
+def guarded(model: Model, adapter: Any, *callbacks: Any) -> Iterator[None]:
+    """The context for DSPy's optimizers. `adapter` is for the prompts that they write."""
     logger = logging.getLogger("dspy")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
+    settings = {"lm": as_lm(model), "adapter": adapter, "num_threads": 1, "max_errors": sys.maxsize}
     try:
         with (
             model.metered(Meter()),
             dspy.context(
-                lm=as_lm(model), callbacks=[_Watcher()], num_threads=1, max_errors=sys.maxsize
+                callbacks=[_ErrorWatcher(), *callbacks, *dspy.settings.callbacks], **settings
             ),
             redirect_stdout(io.StringIO()),
             redirect_stderr(io.StringIO()),

@@ -1,15 +1,17 @@
-"""Where every optimizer gets new instructions from."""
+"""The source of new instructions for every optimizer."""
 
 import random
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
 
 import dspy
 from dspy.propose import GroundedProposer
 from dspy.propose.grounded_proposer import TIPS
 
+from unstick.models.base import Model
+from unstick.models.lm import as_lm, as_model
 from unstick.optimizers.guard import guarded
-from unstick.programs.models.base import Model
-from unstick.programs.models.bridge import as_lm
+from unstick.programs.program import BUILT_IN
 from unstick.programs.prompted import PromptProgram
 
 PHRASINGS = (
@@ -28,40 +30,111 @@ PHRASINGS = (
 )
 # Beyond this, naming the labels in the instruction only repeats a long list.
 MOST_LABELS_NAMED = 5
+#: The rows from which DSPy writes its summary of the data.
+SUMMARISED = 30
+
+
+class Proposals(NamedTuple):
+    """New instructions for each of a Program's predictors, and who wrote them."""
+
+    instructions: list[list[str]]
+    proposer: str
+    notes: tuple[str, ...] = ()
 
 
 class Proposer:
-    """With a Model, DSPy's own proposer writes through it.
-
-    A small Model cannot write instructions, so without one they are task-neutral phrasings filled
-    in from the Task.
-    """
+    """DSPy's own proposer on a Model that can write or, with none, task-neutral phrasings."""
 
     def __init__(self, model: Model | None = None) -> None:
         self.model = model
 
+    @classmethod
+    def choose(cls, named: Any, labeller: Model) -> Self:
+        """The Model or `dspy.LM` that the user named, or else the labeller if it can write."""
+        if isinstance(named, cls):
+            return named
+        writer = as_model(named) if isinstance(named, dspy.BaseLM) else named
+        return cls(writer or (labeller if labeller.can_write else None))
+
     @property
     def name(self) -> str:
-        return self.model.name if self.model else "built-in phrasings"
+        return self.model.name if self.model else BUILT_IN
+
+    def lm(self, seed: int) -> Any:
+        return self.model and as_lm(self.model, temperature=1.0, seed=seed)
 
     def propose(
         self, program: PromptProgram, examples: list[dspy.Example], count: int, seed: int
-    ) -> list[str]:
-        """Up to `count` distinct new instructions. A bad proposal costs only its own place."""
+    ) -> Proposals:
+        """Up to `count` for each predictor. A bad proposal costs only its own place."""
+
+        def usable(predictor: Any, proposals: list[str]) -> list[str]:
+            own = predictor.signature.instructions
+            new = [p for p in dict.fromkeys(proposals) if p and p != own]
+            is_label = predictor is program.predict
+            return [p for p in new if not is_label or program.varied(instruction=p).fits][:count]
+
+        predictors, rng, notes = program.predictors(), random.Random(seed), list[str]()
         if self.model:
-            proposals = _written(self.model, program, examples, count, random.Random(seed))
-        else:
-            proposals = _phrased(program)
-            random.Random(seed).shuffle(proposals)
-        return [
-            proposal
-            for proposal in dict.fromkeys(filter(None, proposals))
-            if proposal != program.instruction and program.varied(instruction=proposal).fits
-        ][:count]
+            written = list(map(usable, predictors, self._write(program, examples, count, rng)))
+            if any(written):
+                return Proposals(written, self.name)
+            notes.append(f"{self.name} wrote no usable instruction.")
+        rng.shuffle(phrased := _phrased(program))
+        each = [usable(p, phrased if p is program.predict else []) for p in predictors]
+        return Proposals(each, BUILT_IN, tuple(notes))
+
+    def _write(
+        self, program: PromptProgram, examples: list[Any], count: int, rng: random.Random
+    ) -> list[list[str]]:
+        assert self.model
+        shown = [dspy.Example(example.toDict(), augmented=True) for example in examples]
+        proposals: list[list[str]] = [[] for _ in program.predictors()]
+        with guarded(self.model, CodebookAdapter(program)):
+            # Reading our source code would tell it nothing about the task.
+            options = {"program_aware": False, "use_instruct_history": False, "rng": rng}
+            proposer = GroundedProposer(self.lm(0), program, examples[:SUMMARISED], **options)
+            propose = proposer.propose_instruction_for_predictor
+            for at, predictor in [*enumerate(program.predictors())] * count:
+                demos = {at: [[], rng.sample(shown, min(3, len(shown)))]}
+                tip = rng.choice(list(TIPS.values()))
+                with suppress(dspy.AdapterParseError):
+                    proposal = propose(program, predictor, at, demos, 1, {}, tip)
+                    proposals[at].append(proposal.strip())
+        return proposals
+
+
+class CodebookAdapter(dspy.XMLAdapter):  # type: ignore[misc]
+    """DSPy's usual adapter, with the codebook in every prompt that an optimizer writes."""
+
+    def __init__(self, program: PromptProgram) -> None:
+        # The fallback would ask again without the codebook.
+        super().__init__(use_json_adapter_fallback=False)
+        self.codebook = codebook(program)
+
+    def format_user_message_content(
+        self, signature: Any, inputs: Any, *more: Any, **named: Any
+    ) -> Any:
+        # SIMBA shows the student's source code, which is ours and says nothing about the task.
+        inputs = {**inputs, "program_code": "See its prompt above."}
+        return super().format_user_message_content(signature, inputs, *more, **named)
+
+    def format_system_message(self, signature: Any) -> str:
+        return f"{super().format_system_message(signature)}\n\n{self.codebook}"
+
+
+def codebook(program: PromptProgram) -> str:
+    """All that the Task says, unless the prompt goes without it, and the prompt as it stands."""
+    task, parts = program.task, ["This is about a program that labels texts."]
+    if program.style.informed or program.style.docstring or not program.is_lone:
+        about = {"Concept": task.concept, "Context": task.context, "Definition": task.definition}
+        about |= {f"Label {name}": text or name for name, text in task.labels.items()}
+        parts += [f"{name}: {text}" for name, text in about.items() if text]
+    return "\n".join([*parts, "Its whole prompt is now:", program.describe()])
 
 
 def _phrased(program: PromptProgram) -> list[str]:
-    *others, last = program.form.words
+    *others, last = program.style.words
     either = f"{', '.join(others)} or {last}" if len(others) < MOST_LABELS_NAMED else ""
     if last in ("yes", "no") or last.isdigit():
         either = ""
@@ -71,27 +144,3 @@ def _phrased(program: PromptProgram) -> list[str]:
         for phrasing in PHRASINGS
         if all(value or f"{{{name}}}" not in phrasing for name, value in values.items())
     ]
-
-
-def _written(
-    model: Model, program: PromptProgram, examples: list[Any], count: int, rng: random.Random
-) -> list[str]:
-    proposals = []
-    shown = [dspy.Example(example.toDict(), augmented=True) for example in examples]
-    with guarded(model):
-        # Reading our source code would tell it nothing about the task.
-        proposer = GroundedProposer(as_lm(model), program, examples, program_aware=False, rng=rng)
-        proposer.use_instruct_history = False
-        for _ in range(count):
-            # An engine never sees DSPy's rollout id, so the seed is what makes proposals differ.
-            proposer.prompt_model = as_lm(model, seed=rng.randrange(2**31))
-            demos = {0: [[], rng.sample(shown, min(3, len(shown)))]}
-            tip = rng.choice(list(TIPS.values()))
-            try:
-                proposal = proposer.propose_instruction_for_predictor(
-                    program, program.predict, 0, demos, 1, {}, tip
-                )
-            except dspy.AdapterParseError:
-                continue
-            proposals.append(proposal.strip())
-    return proposals

@@ -2,14 +2,26 @@
 
 import pandas as pd
 
+from unstick.models.encoders.language import choose_encoder
+from unstick.objectives import Objective
 from unstick.optimizers.setup import Setup
-from unstick.programs.examples import as_examples
-from unstick.programs.language import choose_encoder
-from unstick.programs.retrieval import RetrievalProgram
+from unstick.optimizers.teleprompter import Optimizer
+from unstick.programs.examples import as_examples, example_count
+from unstick.programs.prompted import PromptProgram
+from unstick.programs.trained.retrieval import RetrievalProgram
 
 
 def retrieval(setup: Setup) -> RetrievalProgram:
-    pool, encoder = setup.searchable, choose_encoder(setup.train["text"])
-    program = RetrievalProgram.of(setup.prompt(), as_examples(pool), encoder=encoder.name)
-    program.groups = pd.factorize(pool.get("group", pool["text"]))[0].tolist()
-    return program
+    return Retrieval().fit(setup.prompt(), setup.searchable, setup.objective)
+
+
+class Retrieval(Optimizer):
+    """Makes the labelled rows a pool, from which each text gets its nearest as examples."""
+
+    def fit(
+        self, start: PromptProgram, rows: pd.DataFrame, objective: Objective
+    ) -> RetrievalProgram:
+        self.require(start, start.is_lone, "a lone dspy.Predict")
+        pooled, encoder = start.varied(examples=as_examples(rows)), choose_encoder(rows["text"])
+        groups = pd.factorize(rows.get("group", rows["text"]))[0].tolist()
+        return RetrievalProgram(pooled, example_count(start.task), encoder, groups)

@@ -1,22 +1,26 @@
-"""What a Condition, and so an optimizer, is given."""
+"""The input of a Condition, and so of an optimizer."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
-from unstick.optimizers.effort import Effort
+from unstick.models.base import Model
+from unstick.objectives import Objective
 from unstick.optimizers.proposer import Proposer
-from unstick.programs.counts import Objective
-from unstick.programs.examples import draw_examples
-from unstick.programs.handwritten import hand_written
-from unstick.programs.models.base import Model
+from unstick.programs.examples import draw_examples, example_count
+from unstick.programs.handwritten import from_template, hand_written
+from unstick.programs.modules import adopt
 from unstick.programs.prompted import PromptProgram
-from unstick.programs.task import Task
+from unstick.task import Task
+
+#: For each effort, the labelling calls of a search. The sizes are about those of MIPROv2.
+SEARCH_CALLS = {"light": 700, "medium": 2200, "heavy": 7000}
 
 
 @dataclass(frozen=True)
 class Setup:
-    """The test rows are not in it."""
+    """What a Condition may use: the Task, the Model and the training rows."""
 
     task: Task
     model: Model
@@ -24,18 +28,37 @@ class Setup:
     objective: Objective
     seed: int = 0
     proposer: Proposer = field(default_factory=Proposer)
-    effort: Effort = "light"
+    effort: str = "light"
     max_corruption: float | None = None
+    #: The user's own DSPy modules, by name.
+    modules: dict[str, Any] = field(default_factory=dict)
     #: The training texts that the Model refuses.
     blocked: frozenset[str] = frozenset()
 
     @property
     def searchable(self) -> pd.DataFrame:
-        """The validation rows are kept from every search, for choosing among Conditions."""
+        """The rows that a search may use. The validation rows are for choosing among Conditions."""
         return self.train[~self.train["validation"] & ~self.train["text"].isin(self.blocked)]
 
-    def prompt(self, definition: bool = True, examples: bool = False) -> PromptProgram:
-        shown = draw_examples(self.searchable, self.task, self.seed) if examples else ()
-        return hand_written(
-            self.task, self.model, self.task.definition if definition else None, shown
-        ).for_texts(self.train["text"])
+    def prompt(self, definition: bool = True, examples: bool | int = False) -> PromptProgram:
+        """A hand-written prompt, with no examples, the usual number (True), or so many."""
+        count = example_count(self.task) if examples is True else examples
+        shown = draw_examples(self.searchable, self.task, self.seed, count) if count else ()
+        described = self.task.definition if definition else None
+        return hand_written(self.task, self.model, described, shown).for_texts(self.train["text"])
+
+    def own(self, name: str) -> PromptProgram:
+        """One of the user's modules, or of their Task's prompts."""
+        if name in self.modules:
+            program = adopt(self.modules[name], self.task, self.model)
+        else:
+            program = from_template(self.task, self.model, self.task.prompts[name])
+        return program.for_texts(self.train["text"])
+
+    @property
+    def start(self) -> str:
+        """The Condition that optimizers start from: the user's first own, or the definition."""
+        return next(iter(self.modules | self.task.prompts), "definition")
+
+    def student(self) -> PromptProgram:
+        return self.prompt() if self.start == "definition" else self.own(self.start)

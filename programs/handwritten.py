@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
-from unstick.programs.errors import UnstickError
-from unstick.programs.models.base import Model
-from unstick.programs.prompted import Form, PromptProgram
-from unstick.programs.task import Task, fold, sentences
+import dspy
 
-ONE_LABEL = "Which label fits the text?"
-SEVERAL_LABELS = "Which of the labels fit the text?"
+from unstick.errors import UnstickError
+from unstick.models.base import Model
+from unstick.programs.prompted import PromptProgram
+from unstick.programs.prompts.adapter import ONE_LABEL, SEVERAL_LABELS, Style
+from unstick.programs.prompts.signature import Interface
+from unstick.task import Task, as_yes_or_no, normalise, sentences
+
 STEM = 4
-YES_AND_NO = {"1": "yes", "true": "yes", "yes": "yes", "0": "no", "false": "no", "no": "no"}
 
 # Definitions of neighbouring concepts, from narrow to broad, to put in place of a Task's own.
 MISALIGNED = {
@@ -33,12 +34,11 @@ MISALIGNED = {
 def hand_written(
     task: Task, model: Model, definition: str | None = None, examples: Iterable[Any] = ()
 ) -> PromptProgram:
-    """With no definition (None), the prompt also goes without the context line and descriptions."""
-    instruction, words = _question(
-        task, model, task.definition if definition is None else definition
-    )
-    form = Form(words, informed=definition is not None)
-    return PromptProgram(task, model, instruction, form, definition or "", examples)
+    """A plain prompt. With no definition, it also lacks the context line and the descriptions."""
+    known = task.definition if definition is None else definition
+    instruction, words = _question(task, model, known)
+    style = Style(words, informed=definition is not None)
+    return _program(task, model, instruction, definition or "", style).varied(examples=examples)
 
 
 def from_template(task: Task, model: Model, template: str) -> PromptProgram:
@@ -48,14 +48,16 @@ def from_template(task: Task, model: Model, template: str) -> PromptProgram:
             f"Your own prompts are answered with the labels' names, and {model.name} cannot spell "
             "them. Rename the labels, or choose another model."
         )
-    form = Form(tuple(task.names), template=template)
-    return PromptProgram(task, model, ONE_LABEL, form, task.definition)
+    style = Style(tuple(task.names), template=template)
+    return _program(task, model, template, task.definition, style)
 
 
-def as_yes_or_no(task: Task) -> tuple[str, ...]:
-    """The answer word for each label, if the labels are two codes such as 1 and 0."""
-    words = tuple(YES_AND_NO.get(fold(name), "") for name in task.labels)
-    return words if task.binary and set(words) == {"yes", "no"} else ()
+def _program(
+    task: Task, model: Model, instruction: str, definition: str, style: Style
+) -> PromptProgram:
+    interface = Interface.of(task)
+    predict = dspy.Predict(interface.signature(task.multilabel, instruction, definition))
+    return PromptProgram(task, model, predict, style, interface)
 
 
 def _question(task: Task, model: Model, definition: str) -> tuple[str, tuple[str, ...]]:
@@ -68,12 +70,8 @@ def _question(task: Task, model: Model, definition: str) -> tuple[str, tuple[str
             first_sentence = sentences(definition)[0]
             return f"{first_sentence} Is that true of the text?", words
     instruction = SEVERAL_LABELS if task.multilabel else ONE_LABEL
-    stems = (fold(name)[:STEM] for name in task.labels)
-    if (
-        task.concept
-        and not task.multilabel
-        and not any(stem in fold(task.concept) for stem in stems)
-    ):
+    stems = (normalise(name)[:STEM] for name in task.labels)
+    if task.concept and not (task.multilabel or any(s in normalise(task.concept) for s in stems)):
         # Labels such as "relevant" do not say what the task is about.
         instruction = f"With regard to {task.concept}, which label fits the text?"
     if model.tells_apart(task.names):

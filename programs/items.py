@@ -1,15 +1,14 @@
 """From texts, or from a user's table, to the Items that a Program reads."""
 
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from unstick.programs.errors import unknown
-from unstick.programs.prompt import Item
-from unstick.programs.task import Columns, fold
+from unstick.data.cells import cell_text
+from unstick.data.columns import beside, find_column
+from unstick.programs.prompts.prompt import Item
+from unstick.task import Columns
 
 
 def as_items(texts: Iterable[Any] | pd.DataFrame, columns: Columns | None = None) -> list[Item]:
@@ -25,37 +24,3 @@ def as_items(texts: Iterable[Any] | pd.DataFrame, columns: Columns | None = None
         name = columns.text if columns.text and columns.text in texts else "text"
         shown = beside(texts, columns.show)
     return list(map(Item, map(cell_text, texts[find_column(texts, name)]), map(cell_text, shown)))
-
-
-def beside(table: pd.DataFrame, show: Sequence[str]) -> pd.Series:
-    """The shown columns of each row as "name: value" lines. Blank cells have no line."""
-    lines = pd.Series("", index=table.index, dtype="str")
-    for name in show:
-        cells = map(cell_text, table[find_column(table, name)].tolist())
-        values = pd.Series(cells, table.index, dtype="str").str.replace("\r\n", "\n").str.strip()
-        lines += (f"{name.strip()}: " + values + "\n").where(values != "", "")
-    return lines.str.removesuffix("\n")
-
-
-def find_column(table: pd.DataFrame, name: str) -> str:
-    """The column of that name, whatever its case and spacing."""
-    if name in table.columns:
-        return name
-    matches = [str(column) for column in table.columns if fold(str(column)) == fold(name)]
-    if len(matches) != 1:
-        raise unknown("column", name, map(str, table.columns))
-    return matches[0]
-
-
-def cell_text(value: Any) -> str:
-    """A missing value becomes "", a whole number has no decimals, and a list becomes JSON."""
-    if isinstance(value, str):
-        # JSON can hold half of an emoji, which no tokenizer accepts.
-        return value if value.isascii() else value.encode(errors="replace").decode()
-    if isinstance(value, list | tuple | set | np.ndarray):
-        return json.dumps([cell_text(part) for part in value], ensure_ascii=False)
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return str(value)

@@ -6,13 +6,14 @@ Once `id`, `gold` and `group` stand beside them, every measure is a function of 
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unstick.programs.counts import Flags, Floats, tally
-from unstick.programs.task import encode
+from unstick.objectives import Flags, Floats, tally
+from unstick.task import encode
 
 PROBABILITY = "p:"
 
@@ -29,27 +30,25 @@ class Scores:
 
     @classmethod
     def blank(cls, items: int, labels: int) -> "Scores":
-        status = np.full(items, "empty", dtype=object)
-        return cls(
-            np.full((items, labels), np.nan),
-            status,
-            np.zeros(items, dtype=bool),
-            np.zeros((items, labels)),
-        )
+        scores = cls.of(np.full((items, labels), np.nan))
+        scores.status[:] = "empty"
+        return scores
 
     @classmethod
     def of(cls, probabilities: Floats) -> "Scores":
         """Scores from something that reads all of a text, and fails only by giving NaN."""
         status = np.where(np.isfinite(probabilities).all(axis=1), "ok", "failed").astype(object)
-        return cls(
-            probabilities, status, np.zeros(len(status), dtype=bool), np.zeros(probabilities.shape)
-        )
+        shortened = np.zeros(len(status), dtype=bool)
+        return cls(probabilities, status, shortened, np.zeros(probabilities.shape))
 
     def place(self, rows: Flags, scores: "Scores") -> None:
         self.probabilities[rows] = scores.probabilities
         self.status[rows] = scores.status
         self.shortened[rows] = scores.shortened
         self.nudges[rows] = scores.nudges
+
+    def mark_unreadable(self, lost: Flags) -> None:
+        self.status[lost], self.probabilities[lost] = "unreadable", np.nan
 
     @property
     def valid(self) -> Flags:
@@ -60,6 +59,15 @@ def right_decisions(gold: Flags, chosen: Flags, multilabel: bool) -> Flags:
     """A column for each decision about an item: one, or one a label where several may apply."""
     same = gold == chosen
     return np.asarray(same if multilabel else same.all(axis=1, keepdims=True))
+
+
+class Changes(NamedTuple):
+    """What became of each of a reference's decisions."""
+
+    rescued: Flags
+    corrupted: Flags
+    stuck: Flags
+    kept: Flags
 
 
 class Outcome:
@@ -85,6 +93,10 @@ class Outcome:
     @cached_property
     def right(self) -> Flags:
         return self.right_if(self.chosen)
+
+    def changes_from(self, reference: "Outcome") -> Changes:
+        now, before = self.right, reference.right
+        return Changes(now & ~before, ~now & before, ~now & ~before, now & before)
 
     def right_if(self, chosen: Flags) -> Flags:
         return right_decisions(self.gold, chosen, self.multilabel) & self.valid[:, None]

@@ -3,33 +3,42 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, NamedTuple, Self
 
 import dspy
 import numpy as np
 import pandas as pd
+from dspy.predict.parameter import Parameter
 from numpy.typing import NDArray
 
-from unstick.programs.counts import Floats
-from unstick.programs.errors import UnstickError
-from unstick.programs.items import as_items as as_items
-from unstick.programs.models.base import Model
+from unstick.errors import UnstickError
+from unstick.models.base import Model
+from unstick.objectives import Floats
+from unstick.programs.items import as_items
 from unstick.programs.predictions import PROBABILITY, Scores
-from unstick.programs.prompt import Item
+from unstick.programs.prompts.prompt import Item
+from unstick.programs.prompts.signature import LABEL, Interface
 from unstick.programs.rule import Rule
-from unstick.programs.saving import WholeState
-from unstick.programs.task import Label, Task
+from unstick.task import Label, Task
 
 Arrays = dict[str, NDArray[Any]]
+#: The proposer of a search for which no Model wrote instructions.
+BUILT_IN = "built-in phrasings"
+
+
+class Trial(NamedTuple):
+    """A candidate's prompt, and its objective on so many training rows, with its bias removed."""
+
+    prompt: str
+    score: float
+    rows: int
 
 
 @dataclass(frozen=True)
 class Search:
-    """What an optimizer has to say about the Program that it made."""
+    """An optimizer's record of how it made a Program."""
 
-    #: The score of each trial, in order, on the optimizer's own measure.
-    trials: tuple[float, ...] = ()
-    candidates: int = 0
+    trials: tuple[Trial, ...] = ()
     proposer: str = ""
     notes: tuple[str, ...] = ()
     #: Out-of-fold scores for the training rows, from a Program that was fitted on them.
@@ -37,41 +46,31 @@ class Search:
 
 
 class Program(dspy.Module):  # type: ignore[misc]
-    """A subclass supplies label probabilities; the rule turns them into labels."""
+    """A DSPy module that labels texts. A subclass gives probabilities, and the rule a label."""
 
-    #: Its name in an export.
-    kind: ClassVar[str]
     #: Whether its probabilities are fitted to labels. If not, the rule's shifts correct them too.
     calibrated = False
 
-    def __init__(self, task: Task, model: Model | None) -> None:
+    def __init__(self, task: Task, model: Model | None, interface: Interface | None = None) -> None:
         super().__init__()
-        self.task = task
-        self.model = model
+        self.task, self._model, self.interface = task, model, interface or Interface.of(task)
         self.rule = Rule(task.multilabel)
         self.search = Search()
+
+    @property
+    def model(self) -> Model | None:
+        return self._model
+
+    @property
+    def program(self) -> Self:
+        """The Program that an optimizer's `compile` made, which is the very module it returned."""
+        return self
 
     def _score(self, items: list[Item]) -> Scores:
         raise NotImplementedError
 
     def describe(self) -> str:
         """What it asks the Model, as text to read."""
-        raise NotImplementedError
-
-    def parts(self) -> tuple[dict[str, Any], Arrays]:
-        """What an export stores besides the Task, the Model and the rule."""
-        raise NotImplementedError
-
-    @classmethod
-    def from_parts(cls, task: Task, model: Any, settings: dict[str, Any], arrays: Arrays) -> Self:
-        raise NotImplementedError
-
-    def holds(self) -> str:
-        """What its export gives away of the training texts, in a sentence, if anything."""
-        raise NotImplementedError
-
-    def workload(self, rows: pd.DataFrame, count: int) -> tuple[int, int]:
-        """About how many calls and prompt tokens it takes to label `count` texts like these."""
         raise NotImplementedError
 
     def notes(self) -> list[str]:
@@ -105,20 +104,21 @@ class Program(dspy.Module):  # type: ignore[misc]
             predictions.index = texts.index
         return predictions
 
-    def forward(self, text: str, beside: str = "") -> dspy.Prediction:
-        return dspy.Prediction(**self._answer(Item(text, beside)))
+    def forward(self, *text: str, **inputs: Any) -> dspy.Prediction:
+        inputs = dict(zip(self.interface.inputs, text, strict=False)) | inputs
+        if (needed := next(iter(self.interface.inputs))) not in inputs:
+            raise UnstickError(f"The Program needs the input `{needed}`.")
+        return self._predict(self.interface.item(inputs), inputs)
 
-    def _answer(self, item: Item) -> dict[str, Any]:
-        scores = self.score([item])
+    def _predict(self, item: Item, inputs: dict[str, Any]) -> dspy.Prediction:
+        return self._prediction(self.score([item]))
+
+    def _prediction(self, scores: Scores) -> dspy.Prediction:
         [label], [confidence] = self._decisions(scores)
-        return {
-            "label": label,
-            "confidence": float(confidence),
-            "status": scores.status[0],
-            "probabilities": dict(
-                zip(self.task.labels, scores.probabilities[0].tolist(), strict=True)
-            ),
-        }
+        shares = dict(zip(self.task.labels, scores.probabilities[0].tolist(), strict=True))
+        about = {"confidence": float(confidence), "status": scores.status[0]}
+        outputs = dict.fromkeys([LABEL, self.interface.output], self.interface.value(label))
+        return dspy.Prediction(**about | {"probabilities": shares} | outputs)
 
     def _decisions(self, scores: Scores) -> tuple[list[Label | None], Floats]:
         """The labels, and the probability of each, averaged over an item's decisions."""
@@ -136,29 +136,29 @@ class Program(dspy.Module):  # type: ignore[misc]
         return [*super().named_parameters(), ("state", WholeState(self))]
 
     def dump_state(self, json_mode: bool = True) -> dict[str, Any]:
-        """For DSPy's `save`, whose own state would lose the rule, the form and trained parts."""
-        settings, arrays = self.parts()
-        lists = {name: array.tolist() for name, array in arrays.items()}
-        return {
-            "kind": self.kind,
-            "settings": settings,
-            "arrays": lists,
-            "shifts": self.rule.shifts,
-        }
+        """All of it, for DSPy's `save`, which would keep only instructions and demos."""
+        from unstick.programs.state import to_state
+
+        return to_state(self)
 
     def load_state(self, state: dict[str, Any], **options: Any) -> None:
-        if state["kind"] != self.kind:
-            raise UnstickError(
-                f"The saved Program is of the kind {state['kind']!r}, and this one {self.kind!r}. "
-                "Load it into a Program of its own kind."
-            )
-        arrays = {name: np.array(values) for name, values in state["arrays"].items()}
-        stored = self.from_parts(self.task, self.model, state["settings"], arrays)
+        from unstick.programs.state import from_state
+
         # Replaced whole, so that nothing computed from the earlier parts survives.
-        self.__dict__ = stored.__dict__ | {"callbacks": self.callbacks}
-        self.rule = Rule(self.task.multilabel, tuple(state["shifts"]))
+        stored = from_state(state, self)
+        self.__class__, self.__dict__ = type(stored), vars(stored) | {"callbacks": self.callbacks}
 
     def with_rule(self, rule: Rule) -> Self:
         program = copy.copy(self)
         program.rule = rule
         return program
+
+
+class WholeState(Parameter):  # type: ignore[misc]
+    """A Program's state as one parameter, since DSPy saves a module by its parameters alone."""
+
+    def __init__(self, program: Program) -> None:
+        self.dump_state, self.load_state = program.dump_state, program.load_state
+
+    def reset(self) -> None:
+        """DSPy's optimizers reset what they will learn, and they do not learn this."""

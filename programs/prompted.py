@@ -1,143 +1,111 @@
-"""The Program that asks a Model one question about each text."""
+"""The Program that is a DSPy module, run through the compact adapter."""
 
+import copy
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import partial
-from itertools import compress, groupby
-from typing import Any, Literal, Self
+from itertools import compress
+from typing import Any, NamedTuple, Self
+from zlib import crc32
 
 import dspy
 import numpy as np
-import pandas as pd
 
-from unstick.programs import window
-from unstick.programs.checks import mark_unreadable, unreadable
-from unstick.programs.embeddings import DEFAULT_ENCODER, Encoder, nearest
-from unstick.programs.language import choose_encoder
-from unstick.programs.models.base import Model, Reply
-from unstick.programs.models.bridge import CompactAdapter, as_lm
-from unstick.programs.models.writing import write_answers
+from unstick.errors import UnstickError
+from unstick.models.base import Model, Reply
+from unstick.models.encoders.language import choose_encoder
+from unstick.models.gathering import gathered
+from unstick.models.lm import as_lm, as_model
+from unstick.models.readability import unreadable
+from unstick.models.writing import write_answers
 from unstick.programs.predictions import Scores
-from unstick.programs.program import Arrays, Program, as_items
-from unstick.programs.prompt import Example, Item, Prompt
-from unstick.programs.task import Task
+from unstick.programs.program import Program, Search
+from unstick.programs.prompts import window
+from unstick.programs.prompts.adapter import CompactAdapter, NoAnswerError, Style
+from unstick.programs.prompts.prompt import Item, Prompt
+from unstick.programs.prompts.shortlist import SHORTLIST
+from unstick.programs.prompts.signature import LABEL, Interface
+from unstick.programs.prompts.window import Query
+from unstick.programs.rule import Rule
+from unstick.task import Task
 
-SHORTLIST = 16
-# A preview counts the tokens of so many texts of each order of length.
-TEXTS_TO_SIZE = 16
+# The probability of a label that a module's own code chose.
+CERTAIN = 0.9999
 
 
-@dataclass(frozen=True)
-class Form:
-    """The parts of a prompt that DSPy's signature and examples do not hold."""
+class Answer(NamedTuple):
+    """What came of one item. It has no Query if the module's own code chose the label."""
 
-    #: The answer word for each label.
-    words: tuple[str, ...]
-    layout: str = "options"
-    #: Whether to show the Task's context line and label descriptions.
-    informed: bool = True
-    template: str = ""
-    #: Whether the Model writes its answer, which is then read, in place of being scored.
-    written: bool = False
-    #: The name and revision of the encoder that shortlists labels.
-    encoder: str = DEFAULT_ENCODER
-    encoder_revision: str | None = None
+    query: Query | None
+    reply: Reply
+    shortened: bool = False
+    outputs: Any = None
 
 
 class PromptProgram(Program):
-    """Its signature holds the instruction, which optimizers may rewrite, and, in the description
-    of the output field, the definition, which they leave alone."""
+    """Any DSPy module that gives a label, with its decision rule.
 
-    kind = "prompt"
-    model: Model
+    A lone `dspy.Predict` is scored in batches. Any other module is called on many items at once,
+    and its probabilities are those of the last predictor that chose among the Task's labels.
+    """
+
+    #: Whether an answer within rounding of the rule's cut is scored again at full precision.
+    settles_close_calls = True
+    _model: Model
 
     def __init__(
-        self,
-        task: Task,
-        model: Model,
-        instruction: str,
-        form: Form,
-        definition: str = "",
-        examples: Iterable[Any] = (),
+        self, task: Task, model: Model, module: Any, style: Style, interface: Interface
     ) -> None:
-        super().__init__(task, model)
-        self.form = form
-        label: Any = Literal[tuple(task.names)]
-        fields = {
-            "text": (str, dspy.InputField()),
-            "beside": (str, dspy.InputField(default="")),
-            "label": (list[label] if task.multilabel else label, dspy.OutputField(desc=definition)),
-        }
-        self.predict = dspy.Predict(dspy.Signature(fields, instruction))
-        self.predict.demos = list(examples)
+        super().__init__(task, model, interface)
+        self.module, self.style = module, style
+        for predictor in self.predictors():
+            predictor.lm = predictor.lm or as_lm(model)
+
+    @property
+    def predict(self) -> Any:
+        """The last predictor that chooses among the Task's labels, if any does."""
+        is_label = self._adapter(self._model).is_label
+        last = reversed(self.predictors())
+        labelling = (p for p in last if any(map(is_label, p.signature.output_fields.values())))
+        return next(labelling, None)
+
+    @property
+    def model(self) -> Model:
+        """As in DSPy: the predictor's LM, or else, once an optimizer resets that, the context's."""
+        lm = self.predict and (self.predict.lm or dspy.settings.lm)
+        return as_model(lm) if lm else self._model
+
+    @property
+    def adapter(self) -> CompactAdapter:
+        return self._adapter(self.model)
+
+    @property
+    def has_one_predictor(self) -> bool:
+        return bool(self.predictors() == [self.predict])
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether it is one `dspy.Predict` with the label as its only output."""
+        is_plain = type(self.module) is dspy.Predict and self.module is self.predict
+        return is_plain and len(self.module.signature.output_fields) == 1 and not self.module.fields
 
     @property
     def instruction(self) -> str:
         return str(self.predict.signature.instructions)
 
     @property
-    def definition(self) -> str:
-        return str(self.predict.signature.output_fields["label"].json_schema_extra["desc"])
-
-    @property
-    def examples(self) -> tuple[Example, ...]:
-        return tuple(map(self._example, self.predict.demos))
-
-    def varied(self, **changes: Any) -> "PromptProgram":
-        """A Program with another instruction, form, definition or examples."""
-        current = {
-            "instruction": self.instruction,
-            "form": self.form,
-            "definition": self.definition,
-            "examples": self.predict.demos,
-        }
-        return PromptProgram(self.task, self.model, **(current | changes))
-
-    def for_texts(self, texts: Iterable[str]) -> "PromptProgram":
-        """The same prompt, with an encoder for these training texts if it may need a shortlist."""
-        if len(self.task.labels) <= SHORTLIST or self.model.window is None:
-            return self
-        encoder = choose_encoder(texts)
-        form = replace(self.form, encoder=encoder.name, encoder_revision=encoder.revision)
-        return self.varied(form=form)
-
-    @property
-    def _shortlist_encoder(self) -> Encoder:
-        return Encoder(self.form.encoder, self.form.encoder_revision)
-
-    @property
     def prompt(self) -> Prompt:
-        """As asked for, before it is made to fit the window."""
-        task, form = self.task, self.form
-        descriptions = []
-        for word, (name, description) in zip(form.words, task.labels.items(), strict=True):
-            # A number that stands for a label needs saying which.
-            meaning = name if word.isdigit() and word != name else ""
-            descriptions.append(
-                ": ".join(filter(None, [meaning, description if form.informed else ""]))
-            )
-        return Prompt(
-            instruction=self.instruction,
-            words=form.words,
-            descriptions=tuple(descriptions),
-            context=task.context if form.informed else "",
-            definition=self.definition,
-            examples=self.examples,
-            layout=form.layout,
-            template=form.template,
-            several=task.multilabel,
-            stated_confidence=self.model.states_confidence(task.multilabel),
-        )
+        """The label's Prompt, before it is made to fit the window."""
+        return self._prompt(self.predict)
 
     @property
     def shortlists(self) -> bool:
-        bare = replace(self.prompt, examples=())
-        return len(bare.words) > SHORTLIST and window.is_crowded(bare, self.model)
+        return bool(self.predict) and self.adapter.shortlist.is_needed(self.prompt, self.model)
 
     @property
     def has_one_prompt(self) -> bool:
-        """Whether every text gets the same prompt, which can then be used without Unstick."""
-        return not self.shortlists
+        """Whether every text gets the same single prompt, which can be used without Unstick."""
+        return self.is_lone and not self.shortlists
 
     @property
     def fitted_prompt(self) -> Prompt:
@@ -146,142 +114,170 @@ class PromptProgram(Program):
         return window.fit_examples(replace(self.prompt, shortlist=shortlist), self.model)
 
     @property
+    def prompts(self) -> list[tuple[str, Prompt]]:
+        """The Prompt of each call that it makes for an item, with the predictor's name."""
+        if self.is_lone:
+            return [("", self.fitted_prompt)]
+        return [
+            (name, self._prompt(predictor, output))
+            for name, predictor in self.module.named_predictors()
+            for output in predictor.signature.output_fields
+        ]
+
+    @property
     def fits(self) -> bool:
         try:
-            return bool(self.fitted_prompt)
+            return self.predict is None or bool(self.fitted_prompt)
         except window.TooLongError:
             return False
 
-    def forward(self, text: str, beside: str = "") -> dspy.Prediction:
-        with dspy.context(adapter=CompactAdapter(lambda: self._answer(Item(text, beside)))):
-            return self.predict(text=text, beside=beside, lm=as_lm(self.model))
-
-    def ask(self, items: Sequence[Item], state: bool = False) -> tuple[Scores, list[Reply]]:
-        """Evidence for a panel, which makes its own decision."""
-        return self._send(self._prompts(items), items, state)
-
-    def _send(
+    def varied(
         self,
-        prompts: Sequence[Prompt],
-        items: Sequence[Item],
-        state: bool = False,
-        decides: bool = False,
-    ) -> tuple[Scores, list[Reply]]:
-        rendered, shortened = window.fit_texts(prompts, items, self.model)
-        answers = [prompt.answers for prompt in prompts]
-        if self.form.written:
-            replies = write_answers(self.model, rendered, answers)
-        else:
-            replies = self.model.score(rendered, answers, state)
-        scores = self._as_scores(prompts, replies)
-        if decides and self.model.rounding and not self.form.written:
-            self._settle_close_calls(scores, prompts, rendered)
-        scores.shortened[:] = shortened
-        texts = [item.text for item in items]
-        mark_unreadable(scores, unreadable(self.model.readable_share, texts))
-        if any(prompt.shortlist for prompt in prompts):
-            # Labels chosen for a text that the encoder cannot read are arbitrary.
-            encoder = self._shortlist_encoder
-            mark_unreadable(scores, unreadable(partial(encoder.readable_share, alphabet=""), texts))
-            scores.shortened[encoder.shortens(texts)] = True
-        return scores, replies
+        instruction: str | None = None,
+        style: Style | None = None,
+        examples: Iterable[Any] | None = None,
+    ) -> Self:
+        """A copy with no rule, and with another instruction, style or examples for its label."""
+        program = copy.copy(self)
+        program.module, program.style = self.module.deepcopy(), style or self.style
+        program.rule, program.search = Rule(self.task.multilabel), Search()
+        if instruction is not None:
+            program.predict.signature = program.predict.signature.with_instructions(instruction)
+        if examples is not None:
+            program.predict.demos = self.as_own(examples)
+        return program
 
-    def _settle_close_calls(
-        self, scores: Scores, prompts: Sequence[Prompt], rendered: Sequence[str]
-    ) -> None:
-        """Rounding must not decide a label, so what is near the rule's cut is scored again."""
-        close = self.rule.gaps(scores.probabilities) < self.model.rounding
-        if close.any():
-            asked = list(compress(prompts, close))
-            again = self.model.unrounded.score(
-                list(compress(rendered, close)), [prompt.answers for prompt in asked]
-            )
-            scores.place(close, self._as_scores(asked, again))
+    def for_texts(self, texts: Iterable[str]) -> Self:
+        """The same prompt, with an encoder for these training texts if it may need a shortlist."""
+        if len(self.task.labels) <= SHORTLIST or self.model.window is None:
+            return self
+        encoder = choose_encoder(texts)
+        style = replace(self.style, encoder=encoder.name, encoder_revision=encoder.revision)
+        return self.varied(style=style)
 
-    def _as_scores(self, prompts: Sequence[Prompt], replies: Sequence[Reply]) -> Scores:
-        scores = Scores.blank(len(replies), len(self.task.labels))
-        scores.status[:] = [reply.status for reply in replies]
-        for row, prompt, reply in zip(scores.probabilities, prompts, replies, strict=True):
-            if reply.status == "ok":
-                row[:] = 0.0
-                row[list(prompt.offered)] = reply.probabilities[: len(prompt.offered)]
-        return scores
-
-    def _score(self, items: list[Item]) -> Scores:
-        return self._send(self._prompts(items), items, decides=True)[0]
-
-    def _prompts(self, items: Sequence[Item]) -> list[Prompt]:
-        if not self.shortlists:
-            return [self.fitted_prompt] * len(items)
-        encoder, prompt = self._shortlist_encoder, self.prompt
-        labels = encoder.embed([f"{name}. {about}" for name, about in self.task.labels.items()])
-        closest = nearest(encoder.embed([item.text for item in items]), labels, SHORTLIST)
-        return [
-            window.fit_examples(replace(prompt, shortlist=tuple(row)), self.model)
-            for row in np.sort(closest).tolist()
-        ]
-
-    def _example(self, demo: Any) -> Example:
-        labels = np.flatnonzero(self.task.encode([demo["label"]])[0])
-        return Example(Item(demo["text"], demo.get("beside", "")), tuple(labels.tolist()))
+    def as_own(self, examples: Iterable[Any]) -> list[Any]:
+        """Examples under the names of its own fields."""
+        return [self.interface.example(example, self.task.columns.show) for example in examples]
 
     def describe(self) -> str:
-        beside = "{beside}" if self.task.columns.show else ""
-        return self.fitted_prompt.render(Item("{text}", beside))
-
-    def workload(self, rows: pd.DataFrame, count: int) -> tuple[int, int]:
-        """Texts are sampled within each doubling of length, so that a few long ones count."""
-        items = sorted(as_items(rows), key=_size)
-        parts = [
-            part
-            for _, alike in groupby(items, key=lambda item: _size(item).bit_length())
-            for part in _split(list(alike), TEXTS_TO_SIZE)
-        ]
-        typical = [part[len(part) // 2] for part in parts]
-        rendered, _ = window.fit_texts([self.fitted_prompt] * len(parts), typical, self.model)
-        tokens = np.average(self.model.count_tokens(rendered), weights=list(map(len, parts)))
-        return count, int(count * tokens)
-
-    def holds(self) -> str:
-        count = len(self.predict.demos)
-        return f"The {count} examples of the prompt, word for word." if count else ""
+        item = Item("{text}", "{beside}" if len(self.interface.inputs) > 1 else "")
+        if self.is_lone:
+            return self.fitted_prompt.render(item)
+        steps = [f"{name} asks:\n{prompt.render(item)}" for name, prompt in self.prompts]
+        about = "Each prompt also holds what it is given of the earlier replies."
+        return "\n\n".join([f"The module {type(self.module).__name__}. {about}", *steps])
 
     def notes(self) -> list[str]:
-        notes = super().notes()
-        if self.shortlists:
-            notes.append(
-                f"The {len(self.task.labels)} labels do not fit the model's window, so each text "
-                f"is offered the {SHORTLIST} nearest to it by sentence embedding."
-            )
-            notes += self._shortlist_encoder.notes()
-        asked, kept = len(self.examples), len(self.fitted_prompt.examples)
-        if kept < asked:
-            notes.append(f"Only {kept} of its {asked} examples fit the model's window.")
+        notes = super().notes() + (self.adapter.shortlist.notes() if self.shortlists else [])
+        if self.predict:
+            asked, kept = len(self.prompt.examples), len(self.fitted_prompt.examples)
+            if kept < asked:
+                notes.append(f"Only {kept} of its {asked} examples fit the model's window.")
         return notes
 
-    def parts(self) -> tuple[dict[str, Any], Arrays]:
-        examples = [
-            {"text": demo["text"], "beside": demo.get("beside", ""), "label": demo["label"]}
-            for demo in self.predict.demos
-        ]
-        return {
-            "instruction": self.instruction,
-            "definition": self.definition,
-            "form": asdict(self.form),
-            "examples": examples,
-        }, {}
+    def ask(self, items: Sequence[Item], state: bool = False) -> tuple[Scores, list[Reply]]:
+        """A lone predictor's answers and perhaps hidden states, as evidence for a panel."""
+        answers = self._answer_all(items, state)
+        return self._scores(items, answers, settle=False), [answer.reply for answer in answers]
 
-    @classmethod
-    def from_parts(cls, task: Task, model: Any, settings: dict[str, Any], arrays: Arrays) -> Self:
-        form = Form(**(settings["form"] | {"words": tuple(settings["form"]["words"])}))
-        examples = [dspy.Example(**example) for example in settings["examples"]]
-        return cls(task, model, settings["instruction"], form, settings["definition"], examples)
+    def _predict(self, item: Item, inputs: dict[str, Any]) -> dspy.Prediction:
+        if not item.text.strip():
+            return super()._predict(item, inputs)
+        answer = self._call(item, inputs)
+        scores = self._scores([item], [answer], self.settles_close_calls)
+        if rollout := getattr(self.predict and self.predict.lm, "kwargs", {}).get("rollout_id"):
+            # DSPy asks for another sample. Gumbel noise draws the label from its probabilities.
+            rng = np.random.default_rng([rollout, crc32(item.text.encode())])
+            scores.nudges[:] = rng.gumbel(size=scores.nudges.shape)
+        prediction = self._prediction(scores)
+        outputs = answer.outputs if isinstance(answer.outputs, dspy.Prediction) else {}
+        for name in {LABEL, self.interface.output} & set(outputs.keys()):
+            # DSPy makes demos of this very object, so it too gets the rule's label.
+            outputs[name] = prediction[name]
+        return dspy.Prediction(**dict(outputs) | dict(prediction))
 
+    def _score(self, items: list[Item]) -> Scores:
+        if self.is_lone:
+            answers = self._answer_all(items)
+        else:
+            with dspy.context(trace=None):
+                answers = gathered(partial(self._call, catching=Exception), items)
+        return self._scores(items, answers, self.settles_close_calls)
 
-def _size(item: Item) -> int:
-    return len("".join(item).encode())
+    def _queries(self, items: Sequence[Item]) -> list[Query]:
+        return self.adapter.queries(self.prompt, items)
 
+    def _answer_all(self, items: Sequence[Item], state: bool = False) -> list[Answer]:
+        shown = self.task.columns.show
+        if [*self.interface.inputs.values()][1:] != [*map(str.strip, shown)]:
+            items = [self.interface.item(self.interface.fields(item, shown)) for item in items]
+        queries = self._queries(items)
+        texts, words = [query.text for query in queries], [q.prompt.answers for q in queries]
+        if self.style.written:
+            replies = write_answers(self.model, texts, words)
+        else:
+            replies = self.model.score(texts, words, state)
+        return [Answer(q, reply, q.shortened) for q, reply in zip(queries, replies, strict=True)]
 
-def _split(items: list[Item], most: int) -> list[list[Item]]:
-    step = -(-len(items) // most)
-    return [items[start : start + step] for start in range(0, len(items), step)]
+    def _call(self, item: Item, inputs: Any = None, catching: Any = ()) -> Answer:
+        adapter = self.adapter
+        inputs = inputs or self.interface.fields(item, self.task.columns.show)
+        try:
+            with dspy.context(adapter=adapter, lm=as_lm(adapter.model)):
+                outputs = self.module(**inputs)
+        except NoAnswerError as error:
+            return Answer(None, Reply(status=error.args[0]))
+        except UnstickError:
+            raise
+        except catching as error:
+            # One item that its code cannot handle must not stop a job.
+            self.model.last_invalid = f"{type(self.module).__name__} raised {error!r}"
+            is_parse = isinstance(error, dspy.AdapterParseError)
+            return Answer(None, Reply(status="unparseable" if is_parse else "failed"))
+
+        fields = outputs if isinstance(outputs, dspy.Prediction) else {LABEL: outputs}
+        label = self.interface.label(fields.get(self.interface.output, fields.get(LABEL)))
+        if label is None or isinstance(label, list) != self.task.multilabel:
+            self.model.last_invalid = f"{type(self.module).__name__} gave {outputs!r}"
+            return Answer(None, Reply(status="unparseable"), outputs=outputs)
+        chosen = self.task.encode([label])[0]
+        for query, reply in adapter.answered[-1:]:
+            own = query.prompt.answers.chosen(reply.probabilities)
+            if {*own} & {*self.style.words} == {*compress(self.style.words, chosen)}:
+                return Answer(query, reply, adapter.shortened, outputs)
+        shares = np.where(chosen, CERTAIN, (1 - CERTAIN) / (len(chosen) - 1))
+        return Answer(None, Reply(probabilities=tuple(shares)), adapter.shortened, outputs)
+
+    def _scores(self, items: Sequence[Item], answers: list[Answer], settle: bool) -> Scores:
+        scores, model = self._as_scores(answers), self.model
+        if settle and model.rounding and not self.style.written:
+            close = self.rule.gaps(scores.probabilities) < model.rounding
+            if again := [answer.query for answer in compress(answers, close) if answer.query]:
+                texts, words = [q.text for q in again], [q.prompt.answers for q in again]
+                exact = model.unrounded.score(texts, words)
+                close &= [answer.query is not None for answer in answers]
+                scores.place(close, self._as_scores(list(map(Answer, again, exact))))
+        scores.shortened[:] = [answer.shortened for answer in answers]
+        texts = [item.text for item in items]
+        scores.mark_unreadable(unreadable(model.readable_share, texts))
+        if any(answer.query and answer.query.prompt.shortlist for answer in answers):
+            self.adapter.shortlist.mark(scores, texts)
+        return scores
+
+    def _as_scores(self, answers: Sequence[Answer]) -> Scores:
+        scores = Scores.blank(len(answers), len(self.task.labels))
+        scores.status[:] = [answer.reply.status for answer in answers]
+        for row, (query, reply, *_) in zip(scores.probabilities, answers, strict=True):
+            if reply.status == "ok":
+                offered = list(query.prompt.offered if query else range(len(row)))
+                row[:] = 0.0
+                row[offered] = reply.probabilities[: len(offered)]
+        return scores
+
+    def _adapter(self, model: Model) -> CompactAdapter:
+        return CompactAdapter(self.task, self.interface, self.style, model)
+
+    def _prompt(self, predictor: Any, output: str | None = None) -> Prompt:
+        adapter, fields = self.adapter, predictor.signature.output_fields
+        output = output or next(name for name in fields if adapter.is_label(fields[name]))
+        return adapter.prompt(predictor.signature, predictor.demos, output)

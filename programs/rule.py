@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from unstick.programs.counts import Flags, Floats, Objective, tally
+from unstick.objectives import Flags, Floats, Objective, tally
 
 FLOOR = 1e-12
 PASSES = 3
@@ -17,7 +17,7 @@ FULLY_SEARCHED_LABELS = 16
 
 @dataclass(frozen=True)
 class Rule:
-    """Adds a shift to each label's log-probability, then takes the highest.
+    """A decision rule: it adds a shift to each label's log-probability, and takes the highest.
 
     With two labels that is a threshold. With several labels a text, the shift goes on each label's
     log-odds, and every label above zero is on. No shifts means the Model's own answer.
@@ -27,15 +27,12 @@ class Rule:
     shifts: tuple[float, ...] = ()
 
     def margins(self, probabilities: Floats) -> Floats:
-        return _scores(probabilities, self.multilabel) + np.array(
-            self.shifts or 0.0, dtype=np.float64
-        )
-
-    def normalise(self, margins: Floats) -> Floats:
-        return np.asarray(expit(margins) if self.multilabel else softmax(margins, axis=1))
+        return np.asarray(_scores(probabilities, self.multilabel) + np.array(self.shifts or 0.0))
 
     def adjust(self, probabilities: Floats) -> Floats:
-        return self.normalise(self.margins(probabilities))
+        """The probabilities with the shifts applied."""
+        margins = self.margins(probabilities)
+        return np.asarray(expit(margins) if self.multilabel else softmax(margins, axis=1))
 
     def gaps(self, probabilities: Floats) -> Floats:
         """How far each item is from getting another answer, in log-odds."""

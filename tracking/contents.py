@@ -3,123 +3,109 @@
 import json
 import math
 import re
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from unstick.data.formats.spreadsheet import write_csv
+from unstick.evaluation.keys import REFERENCE, rows_of
 from unstick.programs.predictions import Outcome
-from unstick.tracking.export import BEST, Export
-from unstick.tracking.findings import FIGURES, REFERENCE, Findings, rows_of
-from unstick.tracking.spreadsheet import write_csv, write_parquet
+from unstick.tracking.exports.export import BEST, Export
+from unstick.tracking.findings import FIGURES, Findings
 
-PROGRAM_FOLDER, TABLES_FOLDER = "program", "tables"
-
-
-def log_parent(
-    client: Any, run: str, findings: Findings, files: Sequence[Path], scratch: Path
-) -> None:
-    tags = {"study": findings.study, "mlflow.note.content": _markdown(findings.summary)}
-    headline: dict[str, list[float]] = {}
-    results = findings.tables.get("results", pd.DataFrame())
-    if "winner" in results:
-        won = results[results["winner"]].iloc[0]
-        tags |= {"winner": won["condition"], "standing": won["standing"]}
-        headline = {name: [won[name]] for name in FIGURES if name in won}
-    _record(client, run, _flat(findings.facts), headline, tags)
-    _log_inputs(client, run, findings.facts["datasets"])
-    for path in files:
-        if path.is_dir():
-            client.log_artifacts(run, str(path), path.name)
-        else:
-            client.log_artifact(run, str(path))
-    # CSV is for people. These read back exactly.
-    (exact := scratch / TABLES_FOLDER).mkdir()
-    for name, table in findings.tables.items():
-        write_parquet(table, exact / f"{name}.parquet")
-    client.log_artifacts(run, str(exact), TABLES_FOLDER)
+PROGRAM_FOLDER = "program"
+#: The values of each metric, one for each step.
+Metrics = dict[str, list[Any]]
 
 
-def log_child(
-    client: Any,
-    run: str,
-    findings: Findings,
-    row: dict[str, Any],
-    export: Export | None,
-    folder: Path,
-) -> None:
-    facts = findings.facts
-    tags = {"kind": row["kind"], "study": findings.study, "threshold": str(row["fitted"]).lower()}
-    tags["winner"] = str(export is not None and BEST in export.folders).lower()
-    data = facts["datasets"][row["dataset"]]
-    texts = {name: value for name, value in row.items() if isinstance(value, str) and value}
-    shared = {name: value for name, value in facts.items() if name not in ("datasets", "models")}
-    params = _flat(shared | {"data": data, "model": facts["models"][row["model"]]}) | texts
-    series = {name: [value] for name, value in row.items() if not isinstance(value, str)}
-    series["trial_score"] = list(rows_of(findings.tables["trials"], row)["score"])
-    _record(client, run, params, series, tags)
-    _log_inputs(client, run, {row["dataset"]: data})
+@dataclass(frozen=True)
+class RunLogger:
+    """Logs a Study's findings to one MLflow run."""
 
-    folder.mkdir()
-    _write_items(findings, row, folder)
-    if export:
-        export.write(folder / PROGRAM_FOLDER, findings)
-    client.log_artifacts(run, str(folder))
+    client: Any
+    run: str
+    findings: Findings
 
+    def log_study(self, files: Sequence[Path]) -> None:
+        """The parent run: the facts, the winner's figures, and the results folder's files."""
+        findings = self.findings
+        tags = {"study": findings.study, "mlflow.note.content": _markdown(findings.summary)}
+        headline: Metrics = {}
+        results = findings.tables.get("results", pd.DataFrame())
+        if "winner" in results:
+            won = results[results["winner"]].iloc[0]
+            tags |= {"winner": won["condition"], "standing": won["standing"]}
+            headline = {name: [won[name]] for name in FIGURES if name in won}
+        self._log_values(_flat(findings.facts), headline, tags)
+        self._log_inputs(findings.facts["datasets"])
+        for path in files:
+            if path.is_dir():
+                self.client.log_artifacts(self.run, str(path), path.name)
+            else:
+                self.client.log_artifact(self.run, str(path))
 
-def _record(
-    client: Any,
-    run: str,
-    params: dict[str, str],
-    series: Mapping[str, Sequence[Any]],
-    tags: dict[str, str],
-) -> None:
-    from mlflow.entities import Metric, Param, RunTag
+    def log_condition(self, row: dict[str, Any], export: Export | None) -> None:
+        """A child run: one row of the results, with its trials, items and Program."""
+        findings, facts = self.findings, dict(self.findings.facts)
+        data, model = facts.pop("datasets")[row["dataset"]], facts.pop("models")[row["model"]]
+        tags = {"kind": row["kind"], "study": findings.study}
+        tags["threshold"] = str(row["fitted"]).lower()
+        tags["winner"] = str(export is not None and BEST in export.folders).lower()
+        texts = {name: value for name, value in row.items() if isinstance(value, str) and value}
+        metrics = {name: [value] for name, value in row.items() if not isinstance(value, str)}
+        trials = rows_of(findings.tables["trials"], row, row["base_condition"])
+        metrics["trial_score"] = list(trials["score"])
+        self._log_values(_flat(facts | {"data": data, "model": model}) | texts, metrics, tags)
+        self._log_inputs({row["dataset"]: data})
+        with tempfile.TemporaryDirectory() as folder:
+            _write_items(findings, row, Path(folder))
+            if export:
+                export.write(Path(folder, PROGRAM_FOLDER), findings)
+            self.client.log_artifacts(self.run, folder)
 
-    now = int(time.time() * 1000)
-    metrics = [
-        Metric(name, float(value), now, step)
-        for name, values in series.items()
-        for step, value in enumerate(values)
-        if value is not None and math.isfinite(value)
-    ]
-    client.log_batch(
-        run,
-        metrics,
-        [Param(name, value[:6000]) for name, value in params.items()],
-        [RunTag(name, value[:8000]) for name, value in tags.items()],
-    )
+    def _log_values(self, params: dict[str, str], metrics: Metrics, tags: dict[str, str]) -> None:
+        from mlflow.entities import Metric, Param, RunTag
 
+        now = int(time.time() * 1000)
+        points = [
+            Metric(name, float(value), now, step)
+            for name, values in metrics.items()
+            for step, value in enumerate(values)
+            if value is not None and math.isfinite(value)
+        ]
+        cut_params = [Param(name, value[:6000]) for name, value in params.items()]
+        cut_tags = [RunTag(name, value[:8000]) for name, value in tags.items()]
+        self.client.log_batch(self.run, points, cut_params, cut_tags)
 
-def _log_inputs(client: Any, run: str, datasets: Mapping[str, Any]) -> None:
-    from mlflow.entities import Dataset, DatasetInput
-    from mlflow.exceptions import MlflowException
+    def _log_inputs(self, datasets: Mapping[str, Any]) -> None:
+        from mlflow.entities import Dataset, DatasetInput
+        from mlflow.exceptions import MlflowException
 
-    inputs = [
-        DatasetInput(
+        described = (
             Dataset(name, data["checksum"][:8], "code", '{"tags": {}}', None, json.dumps(data))
+            for name, data in datasets.items()
         )
-        for name, data in datasets.items()
-    ]
-    try:
-        client.log_inputs(run, inputs)
-    except MlflowException:
-        # Of two jobs that bring a new data set at once, the store refuses one. It has it now.
-        client.log_inputs(run, inputs)
+        inputs = list(map(DatasetInput, described))
+        try:
+            self.client.log_inputs(self.run, inputs)
+        except MlflowException:
+            # Of two jobs that bring a new data set at once, the store refuses one. It has it now.
+            self.client.log_inputs(self.run, inputs)
 
 
 def _write_items(findings: Findings, row: dict[str, Any], folder: Path) -> None:
-    own = rows_of(findings.predictions, row)
-    reference = rows_of(findings.predictions, row | {"condition": REFERENCE})
-    now, before = Outcome(own).right, Outcome(reference).right
+    own, zero = rows_of(findings.predictions, row), rows_of(findings.predictions, row, REFERENCE)
+    changes = Outcome(own).changes_from(Outcome(zero))
     own.to_parquet(folder / "predictions.parquet", index=False)
-    items = own[["id", "text", "gold", "prediction", "confidence"]].assign(
-        zero_shot=reference["prediction"]
-    )
-    write_csv(items[(now & ~before).any(axis=1)], folder / "rescued.csv")
-    write_csv(items[(before & ~now).any(axis=1)], folder / "corrupted.csv")
+    items = own[["id", "text", "gold", "prediction", "confidence"]]
+    items = items.assign(zero_shot=zero["prediction"])
+    write_csv(items[changes.rescued.any(axis=1)], folder / "rescued.csv")
+    write_csv(items[changes.corrupted.any(axis=1)], folder / "corrupted.csv")
     prompt = rows_of(findings.tables["prompts"], row)["prompt"][0]
     (folder / "prompt.txt").write_text(prompt, encoding="utf-8")
 

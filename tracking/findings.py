@@ -5,18 +5,11 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from unstick.programs.standing import Standing
-from unstick.programs.task import Task
+from unstick.task import Task
 
 RESULTS_FORMAT = 1
 #: The fact that names a Study's MLflow run.
 RUN_ID = "mlflow_run"
-REFERENCE = "zero-shot"
-THRESHOLD = "+threshold"
-#: The name and the kind of the row that stands for guessing. It has no Program.
-MAJORITY, BASELINE = "majority-class", "baseline"
-#: The columns that name a row of the results.
-KEY = ["dataset", "model", "condition"]
 
 #: The measures that come with an interval, and their titles.
 FIGURES = {
@@ -34,26 +27,39 @@ Kind = Literal["hand-written", "optimized", "trained", "misaligned"]
 
 
 @dataclass(frozen=True)
+class Plot:
+    """What is drawn. `x`, `y`, `series` and `names` are columns of `data`.
+
+    Points and lines need a `series`. A heat map shows `data` whole, and `x` and `y` only name
+    its axes.
+    """
+
+    data: pd.DataFrame
+    x: str = ""
+    y: str = ""
+    kind: Literal["points", "lines", "heatmap"] = "points"
+    series: str | None = None
+    names: str | None = None
+    #: The name and slope of a dashed line through the origin.
+    guide: tuple[str, float] | None = None
+
+
+@dataclass(frozen=True)
 class Chart:
-    """A figure. `x`, `y`, `series` and `names` are columns of `data`, which a map shows whole."""
+    """A figure of the report: a Plot with its file name, title and caption.
+
+    One with no data is left out.
+    """
 
     name: str
     title: str
-    data: pd.DataFrame
-    x: str
-    y: str
     caption: str
-    kind: Literal["points", "lines", "map"] = "points"
-    series: str | None = None
-    names: str | None = None
-    #: A dashed line through the origin.
-    slope: float | None = None
-    slope_name: str = ""
+    plot: Plot
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Plain tables and sentences, so that they can be stored and read back whole.
+    """A Study's tables, Predictions and sentences: plain data that can be stored and read back.
 
     Where Conditions ran, `tables` has `results`, `prompts`, `trials` and `validation`.
     """
@@ -69,19 +75,3 @@ class Findings:
     #: By the name of their Dataset.
     tasks: dict[str, Task] = field(default_factory=dict)
     charts: list[Chart] = field(default_factory=list)
-
-
-def informative(results: pd.DataFrame) -> pd.DataFrame:
-    """The rows that beat guessing. Only they count as rescuers, or as rivals."""
-    return results[results["standing"] == Standing.INFORMATIVE]
-
-
-def rows_of(table: pd.DataFrame, key: Any) -> pd.DataFrame:
-    """The part of a table that belongs to one row of the results."""
-    mine = (table[KEY] == [key[name] for name in KEY]).all(axis=1)
-    own = table[mine].reset_index(drop=True)
-    if "prediction" in own and table["dataset"].nunique() > 1:
-        # The columns of the other Datasets' labels and coders are empty in all of this one's rows.
-        theirs = table.filter(regex="^(p|coder):")[table["dataset"] == key["dataset"]].isna().all()
-        own = own.drop(columns=theirs.index[theirs])
-    return own

@@ -13,18 +13,18 @@ from typing import Any
 
 from filelock import FileLock
 
-from unstick.programs.errors import UnstickError
-from unstick.programs.folders import writing
-from unstick.tracking.export import Export
-from unstick.tracking.findings import RUN_ID, Findings
+from unstick.data.formats.spreadsheet import write_csv, write_parquet
+from unstick.errors import UnstickError
+from unstick.folders import writing
+from unstick.tracking.exports.export import Export
+from unstick.tracking.findings import Findings
 from unstick.tracking.report.page import write_report
-from unstick.tracking.spreadsheet import write_csv, write_parquet
 
 RUN_FILE, RESULTS_FILE, UNFINISHED = "run.json", "results.csv", "unfinished"
 
 
 def results_folder(out: str | Path | None, title: str) -> Path:
-    """By default a new one. Two jobs may start in the same second."""
+    """The folder to save in: `out`, or a new one that no other job will have."""
     name = f"{title.replace(' ', '-')}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     return Path(out or Path("results", name)).expanduser()
 
@@ -39,8 +39,11 @@ def check_folder(out: Path, study: str) -> None:
 
 
 def save(findings: Findings, exports: Sequence[Export], out: Path) -> list[Path]:
-    """Replace what an earlier run wrote. Whatever else is in the way is kept, under a name that
-    says so. `results.csv` goes first and comes last, so that a folder that has it is whole."""
+    """Write the results folder, in place of what an earlier run wrote. Returns the new paths.
+
+    Whatever else is in the way is kept, under a name that says so. `results.csv` goes first and
+    comes last, so that a folder that has it is whole.
+    """
     stage = out / ".unfinished"
     with writing(out), FileLock(out / ".lock"):
         # A killed job may have left one.
@@ -64,11 +67,6 @@ def _move_in(new: list[Path], out: Path, stage: Path) -> None:
         path.rename(out / path.name)
 
 
-def run_id_of(run: str | Path) -> str:
-    """The MLflow run of a results folder. Anything else is taken for a run's id."""
-    return str(_record(Path(run).expanduser()).get(RUN_ID, run))
-
-
 def _write(findings: Findings, exports: Sequence[Export], folder: Path) -> list[Path]:
     for name, table in findings.tables.items():
         write_csv(table, folder / f"{name}.csv")
@@ -81,15 +79,10 @@ def _write(findings: Findings, exports: Sequence[Export], folder: Path) -> list[
         for name in export.folders:
             export.write(folder / name, findings)
     write_report(findings, folder)
-    record: dict[str, Any] = {
-        "study": findings.study,
-        "summary": findings.summary,
-        "notes": findings.notes,
-    }
-    record |= findings.facts | {"files": {path.name: _digest(path) for path in folder.iterdir()}}
-    (folder / RUN_FILE).write_text(
-        json.dumps(record, indent=2, ensure_ascii=False), encoding="utf-8"
-    )
+    record = {"study": findings.study, "summary": findings.summary, "notes": findings.notes}
+    files = {path.name: _digest(path) for path in folder.iterdir()}
+    text = json.dumps(record | findings.facts | {"files": files}, indent=2, ensure_ascii=False)
+    (folder / RUN_FILE).write_text(text, encoding="utf-8")
     return list(folder.iterdir())
 
 
@@ -104,16 +97,11 @@ def _record(out: Path) -> dict[str, Any]:
 def _untouched(out: Path) -> set[str]:
     """The names in the folder that are still just as a run wrote them."""
     written = _record(out).get("files", {})
-    names = {
-        path.name
-        for path in out.iterdir()
-        if path.name in written and written[path.name] == _digest(path)
-    }
+    listed = (path for path in out.iterdir() if path.name in written)
+    names = {path.name for path in listed if written[path.name] == _digest(path)}
     names |= {RUN_FILE} if written else set()
-    if _record(inner := out / UNFINISHED) and {path.name for path in inner.iterdir()} <= {
-        ".lock",
-        *_untouched(inner),
-    }:
+    inner = out / UNFINISHED
+    if _record(inner) and {path.name for path in inner.iterdir()} <= {".lock", *_untouched(inner)}:
         names.add(UNFINISHED)
     return names
 

@@ -1,4 +1,4 @@
-"""Reading a comparison back from MLflow."""
+"""Reading a comparison back, from a results folder or from MLflow."""
 
 import json
 import tempfile
@@ -6,36 +6,52 @@ from pathlib import Path
 
 import pandas as pd
 
-from unstick.programs.errors import UnstickError
-from unstick.programs.task import Task
-from unstick.tracking.contents import TABLES_FOLDER
-from unstick.tracking.findings import MAJORITY, REFERENCE, THRESHOLD, Findings
-from unstick.tracking.folder import RUN_FILE
+from unstick.data.formats.spreadsheet import restored
+from unstick.errors import UnstickError
+from unstick.evaluation.keys import KEY, MAJORITY, REFERENCE, THRESHOLD
+from unstick.task import Task
+from unstick.tracking.findings import Findings
+from unstick.tracking.folder import RESULTS_FILE, RUN_FILE, UNFINISHED
 from unstick.tracking.runs import PARENT
 from unstick.tracking.store import connect, explained
 
+TABLES = ("results", "prompts", "trials", "validation", "split")
+TEXTS = [*KEY, "base_condition", "prompt", "start", "notes", "proposer", "id"]
+
+
+def read_folder(folder: Path) -> Findings:
+    """The findings in the results folder of a finished `optimize`."""
+    whole = (folder / RESULTS_FILE).is_file() and (folder / RUN_FILE).is_file()
+    facts = json.loads((folder / RUN_FILE).read_bytes()) if whole else {}
+    if facts.get("study") != "optimize" or folder.name == UNFINISHED:
+        raise UnstickError(f"{folder} does not hold a finished run of `unstick optimize`.")
+    as_text = dict.fromkeys(TEXTS, restored)
+    tables = {name: pd.read_csv(folder / f"{name}.csv", converters=as_text) for name in TABLES}
+    if "base_condition" not in (results := tables["results"]):
+        # Runs of 0.1.0 stored only the shown name.
+        results["base_condition"] = results["condition"].str.removesuffix(THRESHOLD)
+    predictions = pd.read_parquet(folder / "predictions.parquet")
+    tasks = dict.fromkeys(facts["datasets"], Task.read(folder / "task.toml"))
+    study, summary, notes, _ = (facts.pop(name) for name in ("study", "summary", "notes", "files"))
+    return Findings(study, summary, tables, predictions, notes, facts, tasks)
+
 
 def read_run(run_id: str) -> Findings:
-    """A child run gives its own Condition, with its Model's zero-shot and the majority class."""
+    """The findings of an MLflow run.
+
+    A child run gives its own Condition, with its Model's zero-shot and the majority class.
+    """
     client, _ = connect()
     with explained(), tempfile.TemporaryDirectory() as scratch:
         run = client.get_run(run_id)
         parent = client.get_run(run.data.tags.get(PARENT, run_id))
         if parent.data.tags.get("study") != "optimize" or parent.info.status != "FINISHED":
             raise UnstickError(f"Run {run_id} is not a finished run of `unstick optimize`.")
-
-        def fetch(name: str) -> Path:
-            return Path(client.download_artifacts(parent.info.run_id, name, scratch))
-
-        facts = json.loads(fetch(RUN_FILE).read_bytes())
-        tables = {path.stem: pd.read_parquet(path) for path in fetch(TABLES_FOLDER).iterdir()}
-        predictions = pd.read_parquet(fetch("predictions.parquet"))
-        tasks = dict.fromkeys(facts["datasets"], Task.read(fetch("task.toml")))
-
+        findings = read_folder(Path(client.download_artifacts(parent.info.run_id, "", scratch)))
     if PARENT in run.data.tags:
-        results, own = tables["results"], run.data.params
-        names = [REFERENCE, MAJORITY, own["condition"].removesuffix(THRESHOLD)]
-        wanted = results["condition"].str.removesuffix(THRESHOLD).isin(names)
-        tables["results"] = results[wanted & (results["model"] == own["model"])]
-    study, summary, notes, _ = (facts.pop(name) for name in ("study", "summary", "notes", "files"))
-    return Findings(study, summary, tables, predictions, notes, facts, tasks)
+        results, own = findings.tables["results"], run.data.params
+        results = results[results["model"] == own["model"]]
+        bases = results["base_condition"]
+        names = [REFERENCE, MAJORITY, *bases[results["condition"] == own["condition"]]]
+        findings.tables["results"] = results[bases.isin(names)]
+    return findings

@@ -1,22 +1,22 @@
 """A Study in MLflow: a parent run, and a child run for each Condition's row of its results."""
 
-import tempfile
 import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from unstick.programs.folders import cache_folder
-from unstick.programs.models.budget import BudgetError
-from unstick.tracking.contents import log_child, log_parent
-from unstick.tracking.export import Export
-from unstick.tracking.findings import BASELINE, Findings
+from unstick.evaluation.keys import BASELINE, Key
+from unstick.folders import cache_folder
+from unstick.models.budget import BudgetError
+from unstick.tracking.contents import RunLogger
+from unstick.tracking.exports.export import Export
+from unstick.tracking.findings import RUN_ID, Findings
+from unstick.tracking.folder import save
 from unstick.tracking.store import connect, explain, explained
 
 LAYOUT_FORMAT = "1"
@@ -25,8 +25,9 @@ PARENT = "mlflow.parentRunId"
 
 
 class ParentRun:
-    """Opens before the work, so that a store that is down shows at once and a stopped job shows.
+    """A Study's MLflow run, as a context manager.
 
+    It opens before the work, so that a store that is down shows at once and a stopped job shows.
     It holds a file lock while it lives. A later job finds the lock of a killed one free.
     """
 
@@ -41,14 +42,10 @@ class ParentRun:
         self._lock.acquire()
         with explained():
             self._close_abandoned()
-            self.id = self._start(
-                f"{self._title} {time.strftime('%m-%d %H:%M')}", {"level": "study"}
-            )
+            self.id = self._start(f"{self._title} {time.strftime('%m-%d %H:%M')}", "study")
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, KeyboardInterrupt | BudgetError):
             status = "KILLED"
         else:
@@ -59,28 +56,27 @@ class ParentRun:
             self._lock.release()
             Path(self._lock.lock_file).unlink(missing_ok=True)
 
-    def log(
-        self, findings: Findings, exports: Sequence[Export], files: Sequence[Path]
-    ) -> str | None:
-        """Returns what went wrong, if anything: the results are on disk already."""
+    def publish(self, findings: Findings, exports: Sequence[Export], out: Path) -> str | None:
+        """Save the findings, and only then log them. Returns what went wrong in MLflow, if any."""
+        findings.facts[RUN_ID] = self.id
+        files = save(findings, exports, out)
+        by_key = {export.key: export for export in exports}
         try:
-            with tempfile.TemporaryDirectory() as scratch:
-                log_parent(self._client, self.id, findings, files, Path(scratch))
-                results = findings.tables.get("results", pd.DataFrame())
-                rows = results.to_dict("records") if "kind" in results else []
-                for row in (row for row in rows if row["kind"] != BASELINE):
-                    export = next((e for e in exports if e.key.items() <= row.items()), None)
-                    name = [row["condition"], row["model"].rpartition("/")[2], row["dataset"]]
-                    run = self._start(" · ".join(name), {PARENT: self.id, "level": "condition"})
-                    log_child(self._client, run, findings, row, export, Path(scratch, run))
-                    self._client.set_terminated(run)
+            RunLogger(self._client, self.id, findings).log_study(files)
+            results = findings.tables.get("results", pd.DataFrame())
+            rows = results.to_dict("records") if "kind" in results else []
+            for row in (row for row in rows if row["kind"] != BASELINE):
+                name = [row["condition"], row["model"].rpartition("/")[2], row["dataset"]]
+                run = self._start(" · ".join(name), "condition", **{PARENT: self.id})
+                RunLogger(self._client, run, findings).log_condition(row, by_key.get(Key.of(row)))
+                self._client.set_terminated(run)
         except Exception as error:
             self._whole = False
             return explain(error)
         return None
 
-    def _start(self, name: str, tags: dict[str, str]) -> str:
-        tags = tags | {OWNER: self._owner, "unstick.format": LAYOUT_FORMAT}
+    def _start(self, name: str, level: str, **tags: str) -> str:
+        tags |= {"level": level, OWNER: self._owner, "unstick.format": LAYOUT_FORMAT}
         return str(self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id)
 
     def _close_abandoned(self) -> None:

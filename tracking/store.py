@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock
 
-from unstick.programs.errors import UnstickError
-from unstick.programs.folders import cache_folder, staged
+from unstick.errors import UnstickError
+from unstick.folders import cache_folder, staged
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -43,12 +43,13 @@ def on_databricks() -> bool:
 
 
 def shown_uri() -> str:
-    """Without the password or token that it may hold."""
+    """The tracking URI, without the password or token that it may hold."""
     parts = urlsplit(tracking_uri())
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".removeprefix("://")
 
 
 def explain(error: Exception) -> str:
+    """One line on what failed in MLflow, with no password or token in it."""
     parts = urlsplit(tracking_uri())
     text = (str(error).strip() or type(error).__name__).splitlines()[0]
     for secret in filter(None, (parts.password, parts.query)):
@@ -58,6 +59,7 @@ def explain(error: Exception) -> str:
 
 @contextmanager
 def explained() -> Iterator[None]:
+    """Turn any failure in MLflow into an UnstickError."""
     try:
         yield
     except UnstickError:
@@ -131,13 +133,3 @@ def _follow_move(experiment: Any) -> None:
                 change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
                 values = (old, str(here), experiment.experiment_id)
                 store.execute(f"{change} WHERE experiment_id = ?", values)
-
-
-def find_run(client: "MlflowClient", experiment: str, name: str | None) -> Any:
-    """The run with this id, or with no name, the latest comparison that finished."""
-    if name:
-        return client.get_run(name)
-    query = "tags.study = 'optimize' AND tags.level = 'study' AND attributes.status = 'FINISHED'"
-    for run in client.search_runs([experiment], query, max_results=1):
-        return run
-    raise UnstickError(f"{shown_uri()} holds no finished comparison. Run `unstick optimize` first.")

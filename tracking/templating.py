@@ -8,7 +8,7 @@ import jinja2
 
 @cache
 def template(name: str) -> jinja2.Template:
-    """In a page, every value is escaped."""
+    """The Jinja template of this name. In a page, every value is escaped."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=".html" in name,

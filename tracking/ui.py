@@ -7,54 +7,54 @@ import sys
 import tempfile
 import time
 import webbrowser
+from contextlib import suppress
 
-from unstick.programs.errors import UnstickError
+from unstick.errors import UnstickError
 from unstick.tracking.store import connect, explained, on_databricks, shown_uri, tracking_uri
 
 HOST = "127.0.0.1"
 
 
 def serve(port: int, browser: bool) -> None:
-    """Runs until it is interrupted. A remote store serves its own UI."""
+    """Serve the UI until interrupted. For a remote store, only show the address of its own."""
     _, experiment = connect()
     page = f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
     if tracking_uri().startswith("http"):
         _announce(shown_uri().rstrip("/") + page, browser)
-        return
-    if on_databricks():
+    elif on_databricks():
         from mlflow.utils.databricks_utils import get_databricks_host_creds
 
         with explained():
             workspace = get_databricks_host_creds(tracking_uri())  # type: ignore[no-untyped-call]
         _announce(f"{workspace.host.rstrip('/')}/ml/experiments/{experiment}", browser)
-        return
+    else:
+        _run_server(port, page, browser)
+
+
+def _run_server(port: int, page: str, browser: bool) -> None:
     if _is_open(port):
         raise UnstickError(f"Port {port} is in use. Choose another with --port.")
 
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    command += ["--workers", "1"]
     settings = {
         "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
         "MLFLOW_REGISTRY_STORE_URI": _database_registry() or tracking_uri(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    log = tempfile.TemporaryFile("w+")  # noqa: SIM115
-    server = subprocess.Popen(
-        [*command, "--workers", "1"], env=os.environ | settings, stdout=log, stderr=log
-    )
-    try:
-        while server.poll() is None and not _is_open(port):
-            time.sleep(0.2)
-        if server.poll() is not None:
-            log.seek(0)
-            raise UnstickError(f"MLflow's server did not start:\n{log.read()[-2000:]}")
-        _announce(f"http://{HOST}:{port}{page}", browser)
-        server.wait()
-    except KeyboardInterrupt:
-        pass
-    finally:
-        server.terminate()
-        server.wait()
-        log.close()
+    with tempfile.TemporaryFile("w+") as log, suppress(KeyboardInterrupt):
+        server = subprocess.Popen(command, env=os.environ | settings, stdout=log, stderr=log)
+        try:
+            while server.poll() is None and not _is_open(port):
+                time.sleep(0.2)
+            if server.poll() is not None:
+                log.seek(0)
+                raise UnstickError(f"MLflow's server did not start:\n{log.read()[-2000:]}")
+            _announce(f"http://{HOST}:{port}{page}", browser)
+            server.wait()
+        finally:
+            server.terminate()
+            server.wait()
 
 
 def _database_registry() -> str | None:

@@ -5,39 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from unstick.api import *  # noqa: F403
+    from unstick.errors import UnstickError as UnstickError
     from unstick.optimizers.panel.optimizer import PanelOptimizer as PanelOptimizer
     from unstick.optimizers.race.optimizer import Race as Race
-    from unstick.programs.errors import UnstickError as UnstickError
-    from unstick.programs.task import Task as Task
+    from unstick.task import Task as Task
 
 # Each name is imported when it is first used, so that a command pays only for what it needs.
-_HOMES = {
+_CLASSES = {
     "PanelOptimizer": "optimizers.panel.optimizer",
     "Race": "optimizers.race.optimizer",
-    "Task": "programs.task",
-    "UnstickError": "programs.errors",
-} | dict.fromkeys(
-    (
-        "annotate",
-        "compare",
-        "datasets",
-        "estimate",
-        "export",
-        "lm",
-        "load",
-        "optimize",
-        "sample",
-        "study",
-    ),
-    "api",
-)
-__all__ = list(_HOMES)
+    "Task": "task",
+    "UnstickError": "errors",
+}
+_COMMANDS = ("annotate", "compare", "datasets", "estimate", "export", "optimize", "sample", "study")
+__all__ = [*_CLASSES, *_COMMANDS, "lm", "load"]  # noqa: F405
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'unstick' has no attribute {name!r}")
-    return getattr(import_module(f"unstick.{_HOMES[name]}"), name)
+    return getattr(import_module(f"unstick.{_CLASSES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

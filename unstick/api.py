@@ -11,82 +11,123 @@ from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 
-from unstick.experiments.corpus.annotate import Annotated
-from unstick.experiments.corpus.annotate import annotate as annotate_corpus
-from unstick.experiments.corpus.sheets import draw_sample, read_sheet, write_sheet
-from unstick.experiments.corpus.source import Corpus
-from unstick.experiments.data.catalog import overview
-from unstick.experiments.data.wording import label_counts
-from unstick.experiments.loading import load_program
-from unstick.experiments.models import budget_of, open_model
-from unstick.experiments.progress import Progress
+from unstick import settings
+from unstick.corpus.annotate import Annotated
+from unstick.corpus.annotate import annotate as annotate_corpus
+from unstick.corpus.sheets import draw_sample, write_sheet
+from unstick.data.catalog import overview
+from unstick.data.corpus import Corpus
+from unstick.data.splits.additions import read_sheet
+from unstick.data.wording import label_counts
+from unstick.errors import UnstickError, unknown
 from unstick.experiments.result import Result
-from unstick.experiments.settings import (
-    DEFAULT_MODEL,
-    Access,
-    Annotation,
-    FileOptions,
-    Settings,
-    StudySettings,
-    several,
-)
 from unstick.experiments.studies import STUDIES
-from unstick.programs.errors import UnstickError, unknown
-from unstick.programs.models.bridge import as_lm
+from unstick.models.lm import as_lm
+from unstick.models.opening import budget_of, open_model
 from unstick.programs.program import Program
-from unstick.programs.task import Task
-from unstick.tracking.export import TASK_FILE, read_export
+from unstick.progress import Progress
+from unstick.settings import DEFAULT_MODEL, Access, FileOptions, several
+from unstick.task import Task
+from unstick.tracking.exports.export import TASK_FILE, read_export
+from unstick.tracking.exports.loading import load_program
 
-Source: TypeAlias = str | Path | pd.DataFrame
+#: A table of texts: the path or name of one, or the table itself.
+TableLike: TypeAlias = str | Path | pd.DataFrame
 Options = TypeVar("Options", bound=Access | FileOptions)
 
 
-def optimize(dataset: Source | None = None, **options: Any) -> Result:
-    """Compare hand-written and optimized prompts on a data set, a file or a DataFrame.
+def optimize(dataset: TableLike | None = None, **options: Any) -> Result:
+    """Compare hand-written and optimized prompts, and save the winner.
 
-    With no data set, it runs on the bundled sample.
+    Args:
+        dataset: A name from `datasets()`, a file, a folder or a DataFrame. By default, the
+            bundled sample.
+        options: The flags of `unstick optimize`. `model` and `proposer` also take a `dspy.LM`,
+            and `programs` and `optimizers` dicts of DSPy modules and optimizers by name.
+
+    Example:
+        >>> result = unstick.optimize("coded.csv", task="task.toml", conditions="few-shot,race")
     """
     from unstick.experiments.comparison import compare_conditions
 
-    return compare_conditions(dataset, _checked(Settings, options))
+    return compare_conditions(dataset, _checked(settings.Settings, options))
 
 
-def load(folder: str | Path, model: Any = None, **options: Any) -> Program:
-    """The Program in an export. `model` says where its Model is, if that has moved."""
-    return load_program(Path(folder), model, _checked(Access, options))
+def load(folder: str | Path, model: Any = None, module: Any = None, **options: Any) -> Program:
+    """Load the Program in an export.
+
+    Args:
+        folder: The export.
+        model: Where its Model is, if that has moved.
+        module: For an export of your own module: its class, or an instance.
+        options: How to reach the Model and what to spend, such as `api_base` and `max_cost`.
+
+    Example:
+        >>> unstick.load("out/best").annotate(["gg, well played"])
+    """
+    return load_program(Path(folder), model, _checked(Access, options), module)
 
 
-def study(name: str, dataset: Source | Sequence[Source] = (), **options: Any) -> Result:
-    """Run familiarity, stickiness, definitions or prior-pull, on one data set or several."""
+def study(name: str, dataset: TableLike | Sequence[TableLike] = (), **options: Any) -> Result:
+    """Run a study of the papers on your models and data.
+
+    Args:
+        name: `familiarity`, `stickiness`, `definitions` or `prior-pull`.
+        dataset: One data set or a list of them. By default, the study's own.
+        options: The flags of `unstick study`.
+
+    Example:
+        >>> unstick.study("stickiness", ["gametox", "olid"]).summary
+    """
     if name not in STUDIES:
         raise unknown("study", name, STUDIES)
     if len(several(dataset)) > 1 and options.get("test_file") is not None:
         raise UnstickError("--test-file belongs to one data set, so give only one --dataset.")
     run = resolve_name(f"unstick.experiments.studies.{STUDIES[name]}")
-    result: Result = run(several(dataset), _checked(StudySettings, options))
+    result: Result = run(several(dataset), _checked(settings.StudySettings, options))
     return result
 
 
 def export(run: str | Path | None = None, *, output: str | Path, register: bool = False) -> str:
-    """Copy a Program to a new folder: the latest winner, or that of an MLflow run or a results
-    folder. Returns the folder or, with `register`, the prompt's URI in MLflow's registry."""
-    from unstick.tracking import registry
+    """Copy a Program to a new folder, and return that folder's path.
+
+    Args:
+        run: An MLflow run id or a results folder. By default, the latest winner.
+        output: The new folder.
+        register: Also put the prompt in MLflow's registry, and return its URI instead.
+
+    Example:
+        >>> unstick.export(result.run_id, output="annotator")
+    """
+    from unstick.tracking.exports import registry
 
     folder = registry.export_run(None if run is None else str(run), Path(output).expanduser())
     return registry.register(folder) if register else str(folder)
 
 
 def annotate(
-    file: Source, program: str | Path | Program, output: str | Path | None = None, **options: Any
+    file: TableLike, program: str | Path | Program, output: str | Path | None = None, **options: Any
 ) -> pd.DataFrame | Annotated:
-    """Label every row. Without `output`, returns the rows with the new columns."""
+    """Label every row of a corpus.
+
+    Args:
+        file: The texts, as a file or a DataFrame.
+        program: An export's folder, or a Program such as `result.best`.
+        output: The file to write. Without it, the rows are returned with the new columns.
+        options: The flags of `unstick annotate`.
+
+    Example:
+        >>> labelled = unstick.annotate("corpus.csv", "out/best")
+    """
+    if not isinstance(program, str | Path | Program):
+        raise UnstickError("Label with an export, or with what `optimize` or `compile` returned.")
     folder = program if isinstance(program, Program) else Path(program).expanduser()
     target = None if output is None else Path(output).expanduser()
-    return annotate_corpus(file, folder, target, _checked(Annotation, options))
+    return annotate_corpus(file, folder, target, _checked(settings.Annotation, options))
 
 
 def sample(
-    file: Source,
+    file: TableLike,
     size: int = 200,
     output: str | Path | None = None,
     *,
@@ -96,7 +137,21 @@ def sample(
     quiet: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
-    """A random, blind sheet for people to code: `size` rows, or that many from each group."""
+    """Draw a random, blind sheet for people to code, and return it.
+
+    Args:
+        file: The corpus, as a file or a DataFrame.
+        size: Rows to draw, from each group if there are groups.
+        output: Also write the sheet to this file.
+        group_column: A column of groups.
+        program: An export, whose shown columns the sheet gets.
+        seed: The same seed draws the same rows.
+        quiet: Do not say what was read.
+        options: How to read the file: `text_column`, `sheet`, `no_header` and `encoding`.
+
+    Example:
+        >>> unstick.sample("labelled.csv", 150, "sheet.csv")
+    """
     task = Task.read(Path(program, TASK_FILE)) if program else None
     corpus = Corpus(file, _checked(FileOptions, options), task, group_column)
     sheet = draw_sample(corpus, size, group_column, seed)
@@ -107,8 +162,8 @@ def sample(
 
 
 def estimate(
-    file: Source,
-    sample: Source,
+    file: TableLike,
+    sample: TableLike,
     program: str | Path,
     output: str | Path | None = None,
     *,
@@ -117,8 +172,22 @@ def estimate(
     quiet: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
-    """Each label's share of an annotated corpus, corrected by a coded random sample."""
-    from unstick.experiments.corpus.estimate import estimate_shares
+    """Estimate each label's share of a corpus, corrected by a coded random sample.
+
+    Args:
+        file: What `annotate` wrote or returned.
+        sample: The filled sheet from `sample`.
+        program: The folder of the export that labelled the corpus.
+        output: Also write the table to this file.
+        group_column: A column of groups, each of which gets its own shares.
+        prefix: The prefix that `annotate` was given.
+        quiet: Do not say what was read.
+        options: How to read the file, as for `sample`.
+
+    Example:
+        >>> shares = unstick.estimate("labelled.csv", "sheet.csv", "out/best")
+    """
+    from unstick.corpus.estimate import estimate_shares
 
     if isinstance(program, Program):
         raise UnstickError(
@@ -137,14 +206,30 @@ def estimate(
 
 
 def compare(*runs: str | Path, out: str | Path | None = None) -> Result:
-    """Compare the Conditions of results folders or MLflow runs on their common test items."""
+    """Compare earlier runs on their common test items, with no model call.
+
+    Args:
+        runs: Results folders, or MLflow run ids of comparisons or Conditions.
+        out: The folder for results. By default, a new one under `results/`.
+
+    Example:
+        >>> unstick.compare("results/monday", "results/friday").table
+    """
     from unstick.experiments.earlier_runs import compare_runs
 
     return compare_runs(list(map(str, runs)), out)
 
 
 def lm(model: str = DEFAULT_MODEL, **options: Any) -> Any:
-    """A `dspy.LM`, with which `Race` and `PanelOptimizer` run a local model from plain DSPy."""
+    """A Model as a `dspy.LM`, with which `Race` and `PanelOptimizer` run from plain DSPy.
+
+    Args:
+        model: Its name, as provider/name.
+        options: How to reach it and what to spend, such as `precision` and `max_calls`.
+
+    Example:
+        >>> dspy.configure(lm=unstick.lm("hf/google/flan-t5-small"))
+    """
     access = _checked(Access, options)
     return as_lm(open_model(model, access, budget_of(access)))
 

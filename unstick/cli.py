@@ -12,9 +12,9 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import unstick
-from unstick.experiments.settings import Annotation, FileOptions, Settings, StudySettings
 from unstick.experiments.studies import STUDIES
 from unstick.flags import StrictCommand, with_flags
+from unstick.settings import Annotation, FileOptions, Settings, StudySettings
 
 app = typer.Typer(add_completion=False, help=unstick.__doc__, pretty_exceptions_enable=False)
 command = app.command(cls=StrictCommand)
@@ -22,7 +22,7 @@ CorpusFile = Annotated[
     Path,
     typer.Argument(help="A file of texts: CSV, TSV, TXT, Excel, JSON, Parquet, Stata or SPSS."),
 ]
-Export = Annotated[Path, typer.Option(help="An exported Program's folder.")]
+ExportFolder = Annotated[Path, typer.Option(help="An exported Program's folder.")]
 GroupColumn = Annotated[str | None, typer.Option(help="A column of groups.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Do not say what was read.")]
 STOPPED_AT_CAP, INTERRUPTED = 3, 130
@@ -72,7 +72,7 @@ def export(
     ] = False,
 ) -> None:
     """Copy a Program to a folder that can be read, moved and loaded."""
-    from unstick.tracking.registry import export_summary
+    from unstick.tracking.exports.registry import export_summary
 
     where = unstick.export(run, output=output, register=register)
     print(export_summary(output.expanduser(), where if register else None))
@@ -82,7 +82,7 @@ def export(
 @with_flags(Annotation)
 def annotate(
     file: CorpusFile,
-    program: Export,
+    program: ExportFolder,
     output: Annotated[Path, typer.Option(help="A .csv, .tsv, .xlsx, .jsonl or .parquet file.")],
     **options: Any,
 ) -> None:
@@ -99,6 +99,7 @@ def annotate(
 @command
 @with_flags(FileOptions)
 def sample(
+    context: typer.Context,
     file: CorpusFile,
     output: Annotated[Path, typer.Option(help="The sheet to write.")],
     size: Annotated[
@@ -113,25 +114,17 @@ def sample(
     **options: Any,
 ) -> None:
     """Draw a random, blind sheet for people to code."""
-    sheet = unstick.sample(
-        file,
-        size,
-        output,
-        group_column=group_column,
-        program=program,
-        seed=seed,
-        quiet=quiet,
-        **options,
-    )
+    sheet = unstick.sample(**context.params)
     print(f"Drew {len(sheet):,} rows into {output}. Fill in its `label` column, from the top.")
 
 
 @command
 @with_flags(FileOptions)
 def estimate(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="The output of `unstick annotate`.")],
     sample: Annotated[Path, typer.Option(help="The filled sheet from `unstick sample`.")],
-    program: Export,
+    program: ExportFolder,
     output: Annotated[Path | None, typer.Option(help="Also write the table to this file.")] = None,
     group_column: GroupColumn = None,
     prefix: Annotated[str, typer.Option(help="The prefix that `annotate` was given.")] = "",
@@ -141,18 +134,7 @@ def estimate(
     """Estimate each label's share of a corpus, corrected for the annotator's errors."""
     from unstick.display import show_table
 
-    show_table(
-        unstick.estimate(
-            file,
-            sample,
-            program,
-            output,
-            group_column=group_column,
-            prefix=prefix,
-            quiet=quiet,
-            **options,
-        )
-    )
+    show_table(unstick.estimate(**context.params))
 
 
 @command
@@ -189,6 +171,7 @@ def ui(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A problem that the user can act on ends in one line and an exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     # At exit, Python would spend a second or two collecting the libraries' objects.
@@ -200,8 +183,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except typer.TyperException as error:
         _stop(_usage_message(error), 2)
     except Exception as error:
-        from unstick.programs.errors import UnstickError
-        from unstick.programs.models.budget import BudgetError
+        from unstick.errors import UnstickError
+        from unstick.models.budget import BudgetError
 
         if not isinstance(error, UnstickError | OSError):
             raise

@@ -10,10 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from unstick.evaluation.keys import THRESHOLD, Key, unthresholded
+from unstick.evaluation.standing import Standing
 from unstick.experiments.result import Result
-from unstick.programs.standing import Standing
-from unstick.tracking.export import BEST
-from unstick.tracking.findings import FIGURES, THRESHOLD
+from unstick.tracking.exports.export import BEST
+from unstick.tracking.findings import FIGURES
 from unstick.tracking.report.page import REPORT
 
 SHOWN_TABLES = ("by_model", "agreement")
@@ -22,13 +23,13 @@ WIDTH_OF_A_LOG = 160
 
 
 def show(result: Result) -> None:
+    """Print a Result: its main tables, its summary, and the commands to try next."""
     console = _console()
     if "kind" in result.table:
         for (dataset, model), rows in result.table.groupby(["dataset", "model"], sort=False):
             console.print(f"\n{model} on {dataset}", style="bold")
             console.print(_results(rows))
-            plain = rows[~rows["condition"].str.endswith(THRESHOLD) & (rows["notes"] != "")]
-            for row in plain.itertuples():
+            for row in unthresholded(rows[rows["notes"] != ""]).itertuples():
                 console.print(f"{row.condition}: {row.notes}")
     else:
         show_table(result.table)
@@ -72,7 +73,7 @@ def _table() -> Table:
 
 
 def _results(rows: pd.DataFrame) -> Table:
-    """Each figure has its interval under it, and rescue and corruption their counts."""
+    """The results table, with an interval under each figure and counts under the rates."""
     figures = [name for name in FIGURES if name in rows and rows[name].notna().any()]
     priced = (rows["cost_per_1000"] > 0).any()
     table = _table()
@@ -81,19 +82,13 @@ def _results(rows: pd.DataFrame) -> Table:
     for title in [*titles, "$ a 1,000"] if priced else titles:
         table.add_column(title, justify="right", overflow="fold")
     for row in rows.to_dict("records"):
-        name = row["condition"].replace(THRESHOLD, f"\n {THRESHOLD}")
+        name = row["base_condition"] + f"\n {THRESHOLD}" * Key.of(row).threshold
         if row["standing"] != Standing.INFORMATIVE:
             name += f"\n({row['standing']})"
         work = f"{row['model_calls']:,}\n{row['seconds']:.0f} s" if row["seconds"] else ""
-        cells: list[Text | str] = [
-            Text(name),
-            *(_figure(row, name) for name in figures),
-            f"{row['invalid']:.1%}",
-            work,
-        ]
-        if priced:
-            cells.append(f"{row['cost_per_1000']:.4f}")
-        table.add_row(*cells)
+        cells = [_figure(row, figure) for figure in figures]
+        cost = [f"{row['cost_per_1000']:.4f}"] if priced else []
+        table.add_row(Text(name), *cells, f"{row['invalid']:.1%}", work, *cost)
     return table
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from unstick.experiments.settings import PANELS, Access, FileOptions
+from unstick.settings import PANELS, Access, FileOptions
 
 Command = Callable[..., None]
 
@@ -31,9 +31,8 @@ def with_flags(settings: type[Access | FileOptions]) -> Callable[[Command], Comm
 
     def decorate(command: Command) -> Command:
         *own, _ = inspect.signature(command).parameters.values()
-        for field in sorted(
-            fields(settings), key=lambda field: PANELS.index(field.metadata["panel"])
-        ):
+        by_panel = sorted(fields(settings), key=lambda field: PANELS.index(field.metadata["panel"]))
+        for field in by_panel:
             about, kind, default = field.metadata, field.type, field.default
             if about["repeats"]:
                 kind, default = list[str], []
@@ -44,14 +43,8 @@ def with_flags(settings: type[Access | FileOptions]) -> Callable[[Command], Comm
                 name, help=about["help"], rich_help_panel=about["panel"], show_default=bool(default)
             )
             annotation = Annotated[kind, flag]  # type: ignore[valid-type]
-            own.append(
-                inspect.Parameter(
-                    field.name,
-                    inspect.Parameter.KEYWORD_ONLY,
-                    default=default,
-                    annotation=annotation,
-                )
-            )
+            keyword = inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=default)
+            own.append(keyword.replace(annotation=annotation))
         command.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
         return command

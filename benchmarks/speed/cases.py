@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from unstick.experiments.data.load import load_dataset
-from unstick.programs import window
-from unstick.programs.counts import Objective
+from unstick.data.load import load_dataset
+from unstick.objectives import Objective
 from unstick.programs.examples import draw_examples
 from unstick.programs.handwritten import hand_written
-from unstick.programs.program import as_items
+from unstick.programs.items import as_items
+from unstick.programs.prompts import window
 from unstick.programs.rule import Rule
-from unstick.programs.task import Task
+from unstick.task import Task
 
 # Together they are the 10,000 items on which quality is judged.
 CORPORA = {"gametox": 6000, "olid": 3000, "jigsaw": 1000}

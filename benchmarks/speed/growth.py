@@ -12,18 +12,18 @@ import pandas as pd
 from measuring import cold_folder, heading, peak_megabytes, row
 
 import unstick
+from unstick.data.load import load_dataset
+from unstick.data.splits.plan import plan_splits
 from unstick.experiments.comparison import judged
 from unstick.experiments.conditions import choose_conditions
-from unstick.experiments.data.load import load_dataset
-from unstick.experiments.data.splits import plan_splits
-from unstick.experiments.settings import Settings
 from unstick.experiments.study import Study
 from unstick.experiments.tables import tabulate
-from unstick.programs.embeddings import Encoder
+from unstick.models.base import Answers, Model, Reply
+from unstick.models.encoders.embeddings import Encoder
 from unstick.programs.examples import as_examples
 from unstick.programs.handwritten import MISALIGNED, hand_written
-from unstick.programs.models.base import Answers, Model, Reply
-from unstick.programs.retrieval import RetrievalProgram
+from unstick.programs.trained.retrieval import RetrievalProgram
+from unstick.settings import Settings
 from unstick.tracking.report.page import write_report
 
 TASK = unstick.Task(labels=["toxic", "normal"], definition="A message is toxic if it insults.")
@@ -82,7 +82,9 @@ def retrieval(count):
     Encoder._compute = lambda self, texts: np.random.default_rng(0).normal(size=(len(texts), 384))
     start, rows = hand_written(TASK, Instant("instant")), messages(count).assign(beside="")
     pool, texts = rows.rename(columns={"label": "gold"}), messages(1000, count)
-    return lambda: RetrievalProgram.of(start, as_examples(pool)).annotate(texts)
+    return lambda: RetrievalProgram(
+        start.varied(examples=as_examples(pool)), 4, Encoder()
+    ).annotate(texts)
 
 
 def _finished_study(count):

@@ -16,9 +16,9 @@ from measuring import UNSTICK, cold_folder, heading, row, timed_command
 from sklearn.metrics import roc_auc_score
 from turns import peer_turn, unstick_turn
 
-from unstick.programs.models.local.model import LocalModel
-from unstick.programs.models.local.scoring import against_best_rival
-from unstick.tracking.export import Export
+from unstick.models.local.model import LocalModel
+from unstick.models.local.scoring import against_best_rival
+from unstick.tracking.exports.export import Export
 
 OURS = "Unstick"
 ROUND, FEW, SEVEN_LABEL_ITEMS, FITTED_ITEMS = 1500, 100, 400, 1000
@@ -112,7 +112,7 @@ class Bench:
         return records
 
     def _turn(self, name, case, rows):
-        repository = self.exact.checkpoint.source.place
+        repository = self.exact.checkpoint.files.place
         if name == OURS:
             work = (unstick_turn, repository, self.answer_cache, case, rows)
         else:
@@ -143,7 +143,7 @@ class Bench:
             for name in self.workers.keys() - {OURS}:
                 script = [sys.executable, Path(__file__).resolve().with_name("peers.py"), name]
                 cost = timed_command(
-                    [*script, self.exact.checkpoint.source.place, "in.json", "out.json"], folder
+                    [*script, self.exact.checkpoint.files.place, "in.json", "out.json"], folder
                 )
                 records[name].add(rows, json.loads((folder / "out.json").read_text()), *cost)
         return {name: records[name] for name in self.workers}

@@ -33,7 +33,7 @@ def _measured(label, program=None, rows=None):
 
 @cache
 def _model(repository):
-    from unstick.programs.models.local.model import LocalModel
+    from unstick.models.local.model import LocalModel
 
     return LocalModel(f"hf/{repository}")
 

@@ -10,9 +10,9 @@ import dspy_script
 import pandas as pd
 from measuring import UNSTICK, cold_folder, heading, row, timed_command
 
-from unstick.experiments.settings import Settings
 from unstick.experiments.study import Study
-from unstick.programs.models.cache import Cache
+from unstick.models.cache import Cache
+from unstick.settings import Settings
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "support"))
 from real_server import MODEL, REPOSITORY, real_server

@@ -1,46 +1,39 @@
 """How much the labels depend on the definition's wording, and whether confidence shows it."""
 
-from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from unstick.experiments.cautions import cautions
-from unstick.experiments.charts import with_run_names
+from unstick.data.dataset import Dataset
+from unstick.data.formats.spreadsheet import flattened
+from unstick.errors import UnstickError
+from unstick.evaluation.cautions import cautions
+from unstick.evaluation.keys import KEY, REFERENCE, informative, rows_of
 from unstick.experiments.conditions import Condition, choose_conditions, with_definition
-from unstick.experiments.data.dataset import Dataset
-from unstick.experiments.job import Job
 from unstick.experiments.preview import preview
 from unstick.experiments.result import Result
-from unstick.experiments.settings import StudySettings
 from unstick.experiments.study import Study
-from unstick.experiments.tables import labelled_only, pooled_predictions, tabulate
-from unstick.programs.counts import Flags
-from unstick.programs.errors import UnstickError
+from unstick.experiments.tables import Run, labelled_only, pooled_predictions, tabulate
+from unstick.objectives import Flags
 from unstick.programs.handwritten import MISALIGNED
-from unstick.programs.task import Task, sentences
-from unstick.tracking.export import Export
-from unstick.tracking.findings import KEY, REFERENCE, Chart, Findings, informative, rows_of
-from unstick.tracking.spreadsheet import flattened
+from unstick.settings import StudySettings
+from unstick.task import Task, sentences
+from unstick.tracking.findings import Chart, Findings
+from unstick.tracking.report.charts import plot_by_run
 
 OWN, DROPPED = "definition", "without-sentence-"
 # The AUROC from which confidence is said to tell two definitions apart.
 TELLING = 0.7
 
 
-def definitions(sources: Sequence[Any], settings: StudySettings) -> Result:
-    study = Study(
-        "definitions",
-        sources or [None],
-        settings,
-        sizes=settings.sizes(30, 1000),
-        needs_labels=False,
-    )
+def definitions(sources: list[Any], settings: StudySettings) -> Result:
+    """The definitions study: the task's own definition against others, and against its parts."""
+    sizes = settings.sizes(30, 1000)
+    study = Study("definitions", sources or [None], settings, sizes, needs_labels=False)
     jobs = study.jobs(_conditions)
-    return study.conduct(preview(jobs), partial(_work, study, jobs))
+    return study.conduct(preview(jobs), lambda: (_findings(study, study.run(jobs)), []))
 
 
 def _conditions(dataset: Dataset) -> list[Condition]:
@@ -51,20 +44,17 @@ def _conditions(dataset: Dataset) -> list[Condition]:
     conditions, _ = choose_conditions([OWN, *others], task)
     parts = sentences(task.definition)
     for at in range(len(parts)) if len(parts) > 1 else ():
-        conditions.append(
-            with_definition(f"{DROPPED}{at + 1}", " ".join(parts[:at] + parts[at + 1 :]))
-        )
+        shorter = " ".join(parts[:at] + parts[at + 1 :])
+        conditions.append(with_definition(f"{DROPPED}{at + 1}", shorter))
     return [condition.as_it_answers() for condition in conditions]
 
 
-def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
-    study.run(jobs)
-    runs = study.first_seed_runs
+def _findings(study: Study, runs: list[Run]) -> Findings:
     predictions = pooled_predictions(runs)
     measured = tabulate(labelled_only(runs))[0] if labelled_only(runs) else {}
     rows, sensitive = [], []
     for run in runs:
-        task, keys = run.dataset.task, [run.key(entry) for entry in run.entries]
+        task, keys = run.dataset.task, [run.key(entry).columns for entry in run.entries]
         answers = {key["condition"]: rows_of(predictions, key) for key in keys}
         rows += [key | _against_own(task, key["condition"], answers) for key in keys[1:]]
         sensitive.append(_depends_on_wording(answers))
@@ -72,15 +62,14 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
     table = pd.DataFrame(rows)
     if measured:
         results = measured["results"].assign(rescue=informative(measured["results"])["rescue"])
-        table = table.merge(
-            results[[*KEY, "accuracy", "rescue", "corruption", "standing"]], how="left"
-        )
+        columns = [*KEY, "accuracy", "rescue", "corruption", "standing"]
+        table = table.merge(results[columns], how="left")
     tables = {"definitions": table, "depends_on_wording": pd.concat(sensitive)}
     swaps = table[~table["condition"].str.startswith(DROPPED)]
     if measured:
         tables["ranges"] = _ranges(swaps.dropna(subset="accuracy"))
-    summary = _sentences(table, swaps, tables) + cautions(measured.get("results"), predictions)
-    return study.findings(summary, tables | measured, predictions, _charts(swaps)), []
+    summary = _sentences(swaps, tables) + cautions(measured.get("results"), predictions)
+    return study.findings(summary, tables | measured, predictions, _charts(swaps))
 
 
 def _against_own(task: Task, condition: str, answers: dict[str, pd.DataFrame]) -> dict[str, Any]:
@@ -111,26 +100,13 @@ def _against_own(task: Task, condition: str, answers: dict[str, pd.DataFrame]) -
 
 
 def _depends_on_wording(answers: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    labels = pd.DataFrame(
-        {
-            name: own["prediction"].map(flattened)
-            for name, own in answers.items()
-            if name != REFERENCE
-        }
-    )
-    others = (
-        labels.ne(labels[OWN], axis=0) & labels.notna() & labels[OWN].notna().to_numpy()[:, None]
-    )
-    items = (
-        answers[OWN]
-        .filter(["dataset", "model", "id", "text", "gold"])
-        .assign(differing=others.sum(axis=1))
-    )
-    return (
-        items.join(labels.add_prefix("under "))
-        .query("differing > 0")
-        .sort_values("differing", ascending=False)
-    )
+    """The items that get another label under another definition, the most often first."""
+    labels = pd.DataFrame({name: own["prediction"].map(flattened) for name, own in answers.items()})
+    labels = labels.drop(columns=REFERENCE)
+    differing = (labels.ne(labels[OWN], axis=0) & labels.notna()).sum(axis=1)
+    items = answers[OWN].filter(["dataset", "model", "id", "text", "gold"])
+    items = items.assign(differing=differing).join(labels.add_prefix("under "))
+    return items[(differing > 0) & labels[OWN].notna()].sort_values("differing", ascending=False)
 
 
 def _ranges(swaps: pd.DataFrame) -> pd.DataFrame:
@@ -145,10 +121,8 @@ def _ranges(swaps: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(parts).query("count > 1")
 
 
-def _sentences(
-    table: pd.DataFrame, swaps: pd.DataFrame, tables: dict[str, pd.DataFrame]
-) -> list[str]:
-    others = swaps[swaps["condition"] != OWN]
+def _sentences(swaps: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[str]:
+    table, others = tables["definitions"], swaps[swaps["condition"] != OWN]
     if others["changed_from_own"].isna().all():
         return ["No text was answered under both the task's own definition and another."]
     surer = others["own_is_surer"].mean()
@@ -169,10 +143,8 @@ def _sentences(
         )
     if len(tables.get("ranges", ())):
         widest = tables["ranges"].groupby("across")["range"].max()
-        spans = " and ".join(
-            f"{100 * span:.1f} points across {across}" for across, span in widest.items()
-        )
-        lines.insert(1, f"Accuracy ranges by up to {spans}.")
+        spans = [f"{100 * span:.1f} points across {across}" for across, span in widest.items()]
+        lines.insert(1, f"Accuracy ranges by up to {' and '.join(spans)}.")
     if len(dropped := table[table["dropped"] != ""].dropna(subset="changed_from_own")):
         heeded = dropped.groupby("dropped")["changed_from_own"].mean()
         lines.append(
@@ -183,22 +155,14 @@ def _sentences(
 
 
 def _charts(swaps: pd.DataFrame) -> list[Chart]:
-    data = with_run_names(swaps)
     captions = {
         "bias": "The first label's share, less that under the task's own definition.",
         "confidence": "Mean confidence under each definition.",
         "accuracy": "Accuracy against the task's own gold labels.",
     }
+    plots = {name: plot_by_run(swaps, "condition", name, "points") for name in captions}
     return [
-        Chart(
-            f"{name}-by-definition",
-            f"{name.capitalize()} by definition",
-            data,
-            "condition",
-            name,
-            caption,
-            series="run",
-        )
-        for name, caption in captions.items()
-        if name in data
+        Chart(f"{name}-by-definition", f"{name.capitalize()} by definition", captions[name], plot)
+        for name, plot in plots.items()
+        if name in swaps
     ]

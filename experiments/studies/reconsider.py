@@ -4,19 +4,19 @@ from functools import partial
 
 import pandas as pd
 
+from unstick.data.formats.spreadsheet import flattened
 from unstick.experiments.conditions import Condition
 from unstick.optimizers.setup import Setup
 from unstick.programs.predictions import Scores
 from unstick.programs.program import Program
-from unstick.programs.prompt import Item
 from unstick.programs.prompted import PromptProgram
-from unstick.tracking.spreadsheet import flattened
+from unstick.programs.prompts.prompt import Item
 
 ARE_YOU_SURE = "Are you sure of your earlier answer? Think again. "
 
 
 class Reconsidering(Program):
-    """Gives the answer of the last of its turns. The first is zero-shot."""
+    """A Program that asks in several turns, from zero-shot on, and gives the last answer."""
 
     def __init__(self, turns: list[PromptProgram]) -> None:
         super().__init__(turns[0].task, turns[0].model)
@@ -25,19 +25,16 @@ class Reconsidering(Program):
     def _score(self, items: list[Item]) -> Scores:
         for turn in self.turns[:-1]:
             said = turn.annotate(items)
+            reminders = map(_reminder, said["prediction"], said["confidence"])
             items = [
-                Item(item.text, f"{item.beside}\n{_reminder(label, confidence)}".strip())
-                for item, label, confidence in zip(
-                    items, said["prediction"], said["confidence"], strict=True
-                )
+                Item(item.text, f"{item.beside}\n{reminder}".strip())
+                for item, reminder in zip(items, reminders, strict=True)
             ]
         return self.turns[-1].score(items)
 
     def describe(self) -> str:
-        earlier = "\n".join(
-            ["Your earlier answer: {answer} (confidence {0 to 100})"] * (len(self.turns) - 1)
-        )
-        return self.turns[-1].fitted_prompt.render(Item("{text}", earlier))
+        earlier = ["Your earlier answer: {answer} (confidence {0 to 100})"] * (len(self.turns) - 1)
+        return self.turns[-1].fitted_prompt.render(Item("{text}", "\n".join(earlier)))
 
 
 def _reminder(label: object, confidence: float) -> str:

@@ -14,8 +14,11 @@ Z = stats.norm.ppf(0.975)
 
 
 def odds_ratio(errors: pd.DataFrame) -> pd.DataFrame:
-    """Per standard deviation of `confidence`, with a random intercept for each of `model`,
-    `dataset` and `item` that has several levels. One row; its `note` says if there is no fit."""
+    """The odds ratio of rescue for a standard deviation of `confidence`, as a table of one row.
+
+    It has a random intercept for `item`, and for `model` and `dataset` where they have several
+    levels. Its `note` says if there is no fit.
+    """
     rescued, confidence = errors["rescued"].to_numpy(float), errors["confidence"].to_numpy(float)
     row = {"n": len(errors), "note": ""}
     if min(rescued.sum(), (1 - rescued).sum()) < LEAST_OF_EACH or np.ptp(confidence) < 1e-9:
@@ -41,9 +44,8 @@ def odds_ratio(errors: pd.DataFrame) -> pd.DataFrame:
     weights = sparse.diags_array(chance * (1 - chance))
     among = random.T @ weights @ random + sparse.diags_array(np.exp(-2 * fit.vcp_mean[component]))
     across = random.T @ (weights @ fixed)
-    information = fixed.T @ (weights @ fixed) - across.T @ sparse.linalg.spsolve(
-        among.tocsc(), across
-    )
+    absorbed = across.T @ sparse.linalg.spsolve(among.tocsc(), across)
+    information = fixed.T @ (weights @ fixed) - absorbed
     slope, error = fit.fe_mean[1], np.sqrt(np.linalg.inv(information)[1, 1])
     value, low, high = np.exp([slope, slope - Z * error, slope + Z * error])
     figures = {"odds_ratio": value, "odds_ratio_low": low, "odds_ratio_high": high}

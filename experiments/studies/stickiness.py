@@ -1,88 +1,69 @@
 """How many of zero-shot's errors survive a better prompt, and whether confident ones stick more."""
 
-from collections.abc import Sequence
-from functools import partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unstick.experiments import breakdowns
-from unstick.experiments.cautions import cautions
-from unstick.experiments.charts import ONLY_INFORMATIVE, with_run_names
-from unstick.experiments.choice import PROMPTS
+from unstick.evaluation import breakdowns
+from unstick.evaluation.cautions import cautions
+from unstick.evaluation.choice import PROMPTS
+from unstick.evaluation.keys import KEY, REFERENCE, Key, informative, unthresholded, with_zero_shot
 from unstick.experiments.comparison import asked_conditions
-from unstick.experiments.job import Job
 from unstick.experiments.preview import preview
 from unstick.experiments.result import Result
-from unstick.experiments.settings import StudySettings
 from unstick.experiments.studies.reconsider import TURNS
 from unstick.experiments.studies.regression import odds_ratio
 from unstick.experiments.study import Study
-from unstick.experiments.tables import tabulate
-from unstick.programs.counts import Objective, accuracy
+from unstick.experiments.tables import Run, tabulate
+from unstick.objectives import Objective, accuracy
 from unstick.programs.predictions import Outcome
 from unstick.programs.rule import Rule
-from unstick.tracking.export import Export
-from unstick.tracking.findings import (
-    KEY,
-    REFERENCE,
-    THRESHOLD,
-    Chart,
-    Findings,
-    informative,
-    rows_of,
-)
+from unstick.settings import StudySettings
+from unstick.tracking.findings import Chart, Findings, Plot
+from unstick.tracking.report.charts import ONLY_INFORMATIVE, plot_by_run
 
-CONDITIONS = ("definition", "few-shot", "few-shot-definition", "mipro-no-definition", "mipro")
+CONDITIONS = (*breakdowns.HAND_WRITTEN, "mipro-no-definition", "mipro")
 CONFIDENT = 0.9
 
 
-def stickiness(sources: Sequence[Any], settings: StudySettings) -> Result:
+def stickiness(sources: list[Any], settings: StudySettings) -> Result:
+    """The stickiness study: better prompts and further turns, against zero-shot's errors."""
     study = Study("stickiness", sources or [None], settings, sizes=settings.sizes(300, 500))
     jobs = study.jobs(lambda dataset: [*asked_conditions(study, dataset, CONDITIONS), *TURNS])
-    return study.conduct(preview(jobs), partial(_work, study, jobs))
+    return study.conduct(preview(jobs), lambda: (_findings(study, study.run(jobs)), []))
 
 
-def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
-    study.run(jobs)
-    tables, predictions = tabulate(study.first_seed_runs)
+def _findings(study: Study, runs: list[Run]) -> Findings:
+    tables, predictions = tabulate(runs)
     results, turns = tables["results"], [turn.name for turn in TURNS]
     prompts = results[results["kind"].isin(PROMPTS) & ~results["fitted"]]
     prompts = prompts[~prompts["condition"].isin([REFERENCE, *turns])]
     ending = cautions(results, predictions)
     if obstacle := _nothing_to_study(results, prompts):
-        return study.findings([obstacle, *ending], tables, predictions), []
+        return study.findings([obstacle, *ending], tables, predictions)
 
     prompts = informative(prompts)
-    parts: dict[str, list[pd.DataFrame]] = {
-        name: [] for name in ("by_confidence", "stuck", "errors")
-    }
+    bins, stuck = [], []
     for (dataset, model), rows in prompts.groupby(KEY[:2], sort=False):
-        own = [rows_of(predictions, key) for key in rows[KEY].to_dict("records")]
-        zero = rows_of(predictions, {"dataset": dataset, "model": model, "condition": REFERENCE})
-        parts["by_confidence"].append(
-            breakdowns.by_confidence(own, zero).assign(dataset=dataset, model=model)
-        )
-        parts["errors"] += [_errors(one, zero) for one in own]
-        stuck = np.all([~Outcome(one).right for one in (zero, *own)], axis=0).any(axis=1)
-        parts["stuck"].append(
-            zero.loc[stuck, [*KEY[:2], "id", "text", "gold", "prediction", "confidence"]]
-        )
+        _, own, (zero, *_) = zip(*with_zero_shot(rows, predictions), strict=True)
+        bins.append(breakdowns.by_confidence(own, zero).assign(dataset=dataset, model=model))
+        always = np.all([Outcome(one).changes_from(Outcome(zero)).stuck for one in own], 0).any(1)
+        stuck.append(zero.loc[always, [*KEY[:2], "id", "text", "gold", "prediction", "confidence"]])
 
-    errors = pd.concat(parts["errors"])
+    errors = pd.concat(_errors(own, zero) for _, own, zero in with_zero_shot(prompts, predictions))
+    turned = results[results["condition"].isin(turns)]
+    reconsidered = pd.DataFrame(starmap(_after_turn, with_zero_shot(turned, predictions)))
     tables |= {
         "by_model": breakdowns.by_model(results, predictions, list(prompts["condition"])),
-        "by_confidence": pd.concat(parts["by_confidence"]),
+        "by_confidence": pd.concat(bins),
         "regression": odds_ratio(errors.dropna(subset="confidence")),
-        "threshold_share": _per_condition(prompts, predictions, _bought_by_threshold),
-        "reconsideration": _per_condition(
-            results[results["condition"].isin(turns)], predictions, _after_turn
-        ).merge(results[[*KEY, "standing"]]),
-        "stuck": pd.concat(parts["stuck"]).sort_values("confidence", ascending=False),
+        "threshold_share": pd.DataFrame(starmap(_by_a_shift, with_zero_shot(prompts, predictions))),
+        "reconsideration": reconsidered.merge(results[[*KEY, "standing"]]),
+        "stuck": pd.concat(stuck).sort_values("confidence", ascending=False),
     }
-    summary = _sentences(errors, tables) + ending
-    return study.findings(summary, tables, predictions, _charts(tables)), []
+    return study.findings(_sentences(errors, tables) + ending, tables, predictions, _charts(tables))
 
 
 def _nothing_to_study(results: pd.DataFrame, prompts: pd.DataFrame) -> str | None:
@@ -103,29 +84,23 @@ def _errors(own: pd.DataFrame, zero: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(item=rows["dataset"] + " " + rows["id"], rescued=Outcome(own).right[wrong])
 
 
-def _per_condition(rows: pd.DataFrame, predictions: pd.DataFrame, figures: Any) -> pd.DataFrame:
-    return pd.DataFrame(
-        key
-        | figures(rows_of(predictions, key), rows_of(predictions, key | {"condition": REFERENCE}))
-        for key in rows[KEY].to_dict("records")
-    )
+def _by_a_shift(key: Key, own: pd.DataFrame, zero: pd.DataFrame) -> dict[str, Any]:
+    """The rescues that zero-shot also makes, with a threshold fitted to imitate the Condition.
 
-
-def _bought_by_threshold(own: pd.DataFrame, zero: pd.DataFrame) -> dict[str, int]:
-    """Shift zero-shot's threshold to imitate the Condition. That uses no gold label."""
+    That uses no gold label.
+    """
     now, before = Outcome(own), Outcome(zero)
-    imitation = Rule.fit(
-        before.probabilities, now.chosen, Objective("accuracy", accuracy, now.multilabel)
-    )
-    shifted = before.right_if(imitation.choose(before.probabilities))
-    rescued = now.right & ~before.right
-    return {"rescued": int(rescued.sum()), "also_by_a_shift": int((rescued & shifted).sum())}
+    agreement = Objective("accuracy", accuracy, now.multilabel)
+    imitation = Rule.fit(before.probabilities, now.chosen, agreement)
+    rescued = now.changes_from(before).rescued
+    also = rescued & before.right_if(imitation.choose(before.probabilities))
+    return key.columns | {"rescued": int(rescued.sum()), "also_by_a_shift": int(also.sum())}
 
 
-def _after_turn(own: pd.DataFrame, zero: pd.DataFrame) -> dict[str, float]:
+def _after_turn(key: Key, own: pd.DataFrame, zero: pd.DataFrame) -> dict[str, Any]:
     sure = zero[zero["confidence"] > CONFIDENT]
     confident = breakdowns.rates([own.loc[sure.index]], sure)["rescue"] if len(sure) else np.nan
-    return breakdowns.rates([own], zero) | {"rescue_of_confident": confident}
+    return key.columns | breakdowns.rates([own], zero) | {"rescue_of_confident": confident}
 
 
 def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[str]:
@@ -159,36 +134,16 @@ def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[st
 
 def _charts(tables: dict[str, pd.DataFrame]) -> list[Chart]:
     rescuers = informative(tables["results"])
-    plain = rescuers[~rescuers["condition"].str.endswith(THRESHOLD)]
-    charts = [
-        Chart(
-            "rescue-by-confidence",
-            "Rescue by zero-shot's confidence",
-            with_run_names(tables["by_confidence"]),
-            "confidence",
-            "rescue",
-            "Pooled over the prompts, with 95% intervals.",
-            "lines",
-            "run",
-        ),
-        Chart(
-            "rescue-against-corruption",
-            "Rescue against corruption",
-            plain,
-            "corruption",
-            "rescue",
-            f"A point for each model and prompt, as it answers. {ONLY_INFORMATIVE}",
-            series="condition",
-        ),
-        Chart(
-            "reconsideration",
-            "Rescue after each turn",
-            with_run_names(tables["reconsideration"].merge(rescuers[KEY])),
-            "condition",
-            "rescue",
-            "Turn 1 adds examples, 2 the definition, and 3 asks whether the model is sure.",
-            "lines",
-            "run",
-        ),
-    ]
-    return [chart for chart in charts if len(chart.data)]
+    plot = plot_by_run(tables["by_confidence"], "confidence", "rescue", "lines")
+    caption = "Pooled over the prompts, with 95% intervals."
+    confidence = Chart("rescue-by-confidence", "Rescue by zero-shot's confidence", caption, plot)
+
+    plot = Plot(unthresholded(rescuers), "corruption", "rescue", series="condition")
+    caption = f"A point for each model and prompt, as it answers. {ONLY_INFORMATIVE}"
+    corruption = Chart("rescue-against-corruption", "Rescue against corruption", caption, plot)
+
+    turns = tables["reconsideration"].merge(rescuers[KEY])
+    plot = plot_by_run(turns, "condition", "rescue", "lines")
+    caption = "Turn 1 adds examples, 2 the definition, and 3 asks whether the model is sure."
+    after_turns = Chart("reconsideration", "Rescue after each turn", caption, plot)
+    return [confidence, corruption, after_turns]

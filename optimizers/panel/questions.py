@@ -8,14 +8,14 @@ import pandas as pd
 from scipy import stats
 from sklearn.linear_model import LinearRegression
 
-from unstick.programs.counts import Flags, Floats
-from unstick.programs.examples import in_turn
-from unstick.programs.features import ask
+from unstick.models.base import Model, Sampling
+from unstick.objectives import Flags, Floats
+from unstick.programs.examples import interleaved
 from unstick.programs.handwritten import hand_written
-from unstick.programs.models.base import Model, Sampling
-from unstick.programs.program import as_items
+from unstick.programs.items import as_items
 from unstick.programs.prompted import PromptProgram
-from unstick.programs.task import Task
+from unstick.programs.trained.features import ask
+from unstick.task import Task
 
 YES_OR_NO = Task(labels={"yes": "", "no": ""})
 CLAUSES, WORDS, KEPT = 5, 2, 2
@@ -36,18 +36,16 @@ def choose_questions(
     """
     errors = rows["text"][wrong][:ERRORS_TO_DESCRIBE]
     wordings = [f'Is this true of the text: "{clause}"?' for clause in _clauses(start.task)]
-    wordings += [
-        f'Does the word "{word}" describe the text?' for word in _words(errors, start.task, writer)
-    ]
+    words = _words(errors, start.task, writer)
+    wordings += [f'Does the word "{word}" describe the text?' for word in words]
 
-    at = in_turn(rows.reset_index(drop=True), start.task, long_last=False).index[:ROWS_TO_SCREEN]
+    balanced = interleaved(rows.reset_index(drop=True), start.task, long_last=False)
+    at = balanced.index[:ROWS_TO_SCREEN]
     items, known = as_items(rows.iloc[at]), known[at]
     gold = start.task.encode(rows["gold"].iloc[at]).astype(float)
     blank = hand_written(YES_OR_NO, start.model)
     candidates = [blank.varied(instruction=wording) for wording in wordings]
-    answers = {
-        q.instruction: ask("", q, items, state=False)[0]["answer "][:, :1] for q in candidates
-    }
+    answers = {q.instruction: ask("", q, items, False)[0]["answer "][:, :1] for q in candidates}
 
     kept: list[PromptProgram] = []
     while candidates and len(kept) < KEPT:
@@ -70,13 +68,9 @@ def _clauses(task: Task) -> list[str]:
 
 def _words(errors: pd.Series, task: Task, writer: Model) -> list[str]:
     """What the texts that the Model gets wrong have in common, in its own words."""
-    prompts = [
-        f'Text: "{" ".join(text[:300].split())}"\nWhich one adjective best describes this text?'
-        for text in errors
-    ]
-    replies = (
-        reply.text.strip(" .*\"'").lower() for reply in writer.generate(prompts, Sampling(5))
-    )
+    question = "Which one adjective best describes this text?"
+    prompts = [f'Text: "{" ".join(text[:300].split())}"\n{question}' for text in errors]
+    replies = (r.text.strip(" .*\"'").lower() for r in writer.generate(prompts, Sampling(5)))
     labels = {name.lower() for name in task.labels}
     counts = Counter(word for word in replies if word.isalpha() and word not in labels)
     return [word for word, count in counts.most_common(WORDS) if count > 1]

@@ -11,19 +11,19 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from unstick.programs.counts import Flags, Floats
+from unstick.objectives import Flags, Floats
 from unstick.programs.program import Arrays
-from unstick.programs.readout import Block, Readout, as_probabilities
+from unstick.programs.trained.readout import Block, Readout, as_probabilities
 
 PENALTIES = (0.5, 1.5, 5.0)
 # The kernel's size is the square of this. Rows beyond it still fit the combination and the rule.
-MOST_REMEMBERED = 4000
+MOST_RIDGE_ROWS = 4000
 # The Model's own answers count as this many labels, which is what decides when labels are few.
 PRIOR_LABELS = 20
 
 
 @dataclass(frozen=True)
-class Source:
+class Evidence:
     """Out-of-fold scores by item and label, and the linear map that gives them for new items."""
 
     scores: Floats
@@ -31,11 +31,11 @@ class Source:
     bias: Floats
 
 
-def remembered(blocks: Mapping[str, Block], gold: Flags, folds: NDArray[np.intp]) -> Source:
-    """What the labels of similar rows say. Each block has the same say in what is similar."""
+def fit_ridge(blocks: Mapping[str, Block], gold: Flags, folds: NDArray[np.intp]) -> Evidence:
+    """A kernel ridge regression, in whose kernel each block of features counts alike."""
     rate = _rates(gold)
     targets = (gold - rate) / np.sqrt(rate * (1 - rate))
-    kept = min(len(gold), MOST_REMEMBERED)
+    kept = min(len(gold), MOST_RIDGE_ROWS)
     scaled, centres, scales = {}, {}, {}
     for name, block in blocks.items():
         if sparse.issparse(block):
@@ -63,18 +63,16 @@ def remembered(blocks: Mapping[str, Block], gold: Flags, folds: NDArray[np.intp]
     weights = {
         name: (block[:kept].T @ dual) / scales[name][:, None] for name, block in scaled.items()
     }
-    return Source(
-        tried[penalty],
-        weights,
-        -np.sum([centres[name] @ weights[name] for name in weights], axis=0),
-    )
+    bias = -np.sum([centres[name] @ weights[name] for name in weights], axis=0)
+    return Evidence(tried[penalty], weights, bias)
 
 
-def answered(name: str, log_odds: Floats) -> Source:
+def standardised(name: str, log_odds: Floats) -> Evidence:
     """The Model's answers about the labels themselves, freed of their bias and scale."""
     centre = log_odds.mean(axis=0)
     scale = (log_odds - centre).std() + 1e-6
-    return Source((log_odds - centre) / scale, {name: np.eye(len(centre)) / scale}, -centre / scale)
+    weights = {name: np.eye(len(centre)) / scale}
+    return Evidence((log_odds - centre) / scale, weights, -centre / scale)
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,7 @@ class Stack:
 
 
 def stack(
-    sources: Mapping[str, Source], gold: Flags, multilabel: bool, trusted: Sequence[str] = ()
+    sources: Mapping[str, Evidence], gold: Flags, multilabel: bool, trusted: Sequence[str] = ()
 ) -> Stack:
     """One weight a source, shared by all labels. A source that would count against its own
     scores is noise, and is left out. `trusted` names the Model's own answers."""
@@ -101,10 +99,7 @@ def stack(
         importance = 0.5  # The two labels' rows mirror each other.
 
     while True:
-        columns = [
-            np.broadcast_to(base, gold.shape) * 10,
-            *(sources[name].scores for name in names),
-        ]
+        columns = [np.broadcast_to(base, gold.shape) * 10, *(sources[n].scores for n in names)]
         features = np.stack([column.ravel() for column in columns], axis=1)
         regression = LogisticRegression(C=1.0).fit(
             np.vstack([features, features]),
@@ -125,9 +120,8 @@ def stack(
             combined[block] = (combined.get(block, 0) + weight * matrix).astype(np.float32)
     odds = regression.decision_function(features).reshape(gold.shape)
     loss = log_loss(gold.ravel(), expit(odds).ravel(), labels=[False, True])
-    return Stack(
-        Readout(combined, bias, multilabel), as_probabilities(odds, multilabel), weights, loss
-    )
+    readout = Readout(combined, bias, multilabel)
+    return Stack(readout, as_probabilities(odds, multilabel), weights, loss)
 
 
 def _rates(gold: Flags) -> Floats:

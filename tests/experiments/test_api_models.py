@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -7,8 +9,8 @@ from scripted import TASK, chat, is_rude, judge, text_in
 from scripted_server import Fail, Say, ScriptedServer
 
 import unstick
-from unstick.programs.errors import UnstickError
-from unstick.programs.models.budget import BudgetError
+from unstick.errors import UnstickError
+from unstick.models.budget import BudgetError
 
 pytestmark = pytest.mark.usefixtures("store")
 
@@ -167,3 +169,20 @@ def test_a_proposal_that_is_cut_off_is_dropped():
     asked = [prompt for prompt in server.prompts if "new_instruction" not in prompt]
     assert len(asked) < len(server.prompts)
     assert not [prompt for prompt in asked if "Never say" in prompt]
+
+
+def test_a_dspy_lm_is_a_model_and_a_proposer_and_torch_is_never_loaded():
+    script = """
+import sys, dspy, unstick
+lm = dspy.LM("openai/scripted", "chat", api_base=sys.argv[1], api_key="key")
+options = dict(conditions="mipro", train_size=30, test_size=30, quiet=True, out="out")
+result = unstick.optimize("chat.csv", model=lm, proposer=lm, **options)
+assert set(result.table["model"]) == {"openai/scripted"}
+assert len(unstick.annotate("chat.csv", "out/best", model=lm, quiet=True).dropna()) == 240
+assert not {"torch", "transformers"} & set(sys.modules)
+"""
+    chat().to_csv("chat.csv", index=False)
+    with ScriptedServer(
+        lambda prompt: answer(prompt) if "\nAnswer:" in prompt else "yes"
+    ) as server:
+        subprocess.run([sys.executable, "-c", script, server.url], check=True)

@@ -7,10 +7,10 @@ from exports import scripted_export
 from scripted import TASK, Scripted, chat, judge, noise, text_in
 
 import unstick
+from unstick.errors import UnstickError
 from unstick.experiments.conditions import choose_conditions
-from unstick.programs.errors import UnstickError
 from unstick.programs.handwritten import hand_written
-from unstick.programs.task import Task
+from unstick.task import Task
 
 pytestmark = pytest.mark.usefixtures("store")
 
@@ -32,13 +32,13 @@ def test_a_gain_that_is_only_bias_is_not_credited_to_the_prompt():
         plain = "\nWhich label fits the text?\n" in f"\n{prompt}" and prompt.count("Text:") == 1
         return judge(lambda prompt: 1.5, bias=2.5 if plain else 0.0)(prompt, words)
 
-    result = run(script, "definition,mipro")
-    assert row(result, "mipro")["rescue"] > 0.8
+    result = run(script, "definition,bootstrap")
+    assert row(result, "bootstrap")["rescue"] > 0.8
     gains = result.tables["gains"].set_index("source")["gain"]
     assert gains["shift of bias"] > 0.3 and gains["threshold"] == 0
     assert abs(gains["prompt"]) < 0.04
     assert gains.sum() == pytest.approx(
-        row(result, next(e for e in result.exports if e.folders).key["condition"])["macro_f1"]
+        row(result, next(e for e in result.exports if e.folders).key.name)["macro_f1"]
         - row(result, "zero-shot")["macro_f1"]
     )
     fitted, as_answered = result.findings.summary[2:4]
@@ -189,9 +189,9 @@ def test_many_labels_and_several_labels_take_every_condition_and_export(make):
     assert (asked["macro_f1"] > 0.85).all()
     assert ("jaccard" in result.table) == task.multilabel
     for export in result.exports[1:-2:2] + result.exports[-2:]:
-        folder = result.folder / export.key["condition"]
+        folder = result.folder / export.key.name
         export.write(folder, result.findings)
-        measured = result.predictions[result.predictions["condition"] == export.key["condition"]]
+        measured = result.predictions[result.predictions["condition"] == export.key.name]
         again = unstick.load(folder, model).annotate(measured["text"])
         assert list(again["prediction"]) == list(measured["prediction"])
 
@@ -218,6 +218,6 @@ def test_rounding_decides_no_label_as_a_prompt_answers_or_with_its_threshold(sto
     shifted = result.exports[1].program.rule
     assert shifted.shifts[0] < -0.5
     for export in result.exports:
-        own = result.predictions[result.predictions["condition"] == export.key["condition"]]
+        own = result.predictions[result.predictions["condition"] == export.key.name]
         right = hand_written(TASK, exact).with_rule(export.program.rule).annotate(own["text"])
         assert list(own["prediction"]) == list(right["prediction"])

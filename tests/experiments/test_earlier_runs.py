@@ -1,12 +1,10 @@
-from pathlib import Path
-
 import pandas as pd
 import pytest
 from exports import scripted_export
 from scripted import Scripted, judge
 
 import unstick
-from unstick.programs.errors import UnstickError
+from unstick.errors import UnstickError
 
 
 def test_earlier_runs_are_paired_without_a_model_call(store):
@@ -35,10 +33,12 @@ def test_earlier_runs_are_paired_without_a_model_call(store):
 
 def test_runs_that_were_stored_without_the_majority_class_get_it(store):
     runs = [scripted_export(conditions=name, out=name) for name in ("definition", "few-shot")]
-    for name in "predictions.parquet", "results.parquet":
-        for path in Path("mlruns").rglob(name):
-            table = pd.read_parquet(path).query("condition != 'majority-class'")
-            table.drop(columns="standing", errors="ignore").to_parquet(path)
+    for run in runs:
+        kept = "condition != 'majority-class'"
+        path = run.folder / "predictions.parquet"
+        pd.read_parquet(path).query(kept).to_parquet(path)
+        path = run.folder / "results.csv"
+        pd.read_csv(path).query(kept).drop(columns="standing").to_csv(path, index=False)
     compared = unstick.compare("definition", "few-shot")
     [now, then] = (
         result.table.set_index("condition").loc["majority-class", ["accuracy", "standing"]]

@@ -10,10 +10,10 @@ import real_server
 from scripted import TASK, chat
 
 import unstick
-from unstick.experiments.data.load import SAMPLE_FILE
-from unstick.programs.errors import UnstickError
-from unstick.programs.models.base import Answers, Sampling
-from unstick.programs.models.remote.model import RemoteModel
+from unstick.data.load import SAMPLE_FILE
+from unstick.errors import UnstickError
+from unstick.models.base import Answers, Sampling
+from unstick.models.remote.model import RemoteModel
 
 pytestmark = pytest.mark.usefixtures("store")
 
@@ -33,7 +33,7 @@ def server(request, tmp_path_factory):
 def test_the_run_the_cards_code_and_annotate_give_the_same_labels(server, monkeypatch, tmp_path):
     sizes = {"train_size": 12, "test_size": 12, "conditions": "zero-shot", "quiet": True}
     result = unstick.optimize(chat(), task=TASK, model="openai/small", api_base=server, **sizes)
-    export = next(e for e in result.exports if e.key["condition"] == "zero-shot+threshold")
+    export = next(e for e in result.exports if e.key.name == "zero-shot+threshold")
     export.write(Path("shipped"), result.findings)
     unstick.export("shipped", output="annotator")
     measured = result.predictions.query("condition == 'zero-shot+threshold' and status == 'ok'")

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 from scripted import TASK, Scripted, as_training, chat, judge, noise, text_in
 
+from unstick.objectives import Objective
 from unstick.optimizers.panel.optimizer import PanelOptimizer
 from unstick.optimizers.setup import Setup
 from unstick.optimizers.supervised import supervised
-from unstick.programs.counts import Objective
 from unstick.programs.examples import as_examples
 from unstick.programs.handwritten import hand_written
 
@@ -66,7 +66,10 @@ def test_with_shuffled_labels_it_claims_no_gain():
     claimed = []
     for seed in range(4):
         rows["gold"] = np.random.default_rng(seed).permutation(rows["gold"])
-        for program in fit(judge(), rows), supervised(Setup(TASK, None, rows, Objective())):
+        for program in (
+            fit(judge(), rows),
+            supervised(Setup(TASK, Scripted(None), rows, Objective())),
+        ):
             chosen = program.rule.choose(program.search.out_of_fold.probabilities)
             claimed.append(Objective().value(TASK.encode(rows["gold"]), chosen))
     assert max(np.mean(claimed[::2]), np.mean(claimed[1::2])) < 0.54
@@ -102,6 +105,6 @@ def test_its_confidence_is_calibrated_and_a_failed_call_is_no_label():
 
 def test_supervised_needs_no_model():
     rows = as_training(chat(120))
-    program = supervised(Setup(TASK, None, rows[:90], Objective()))
+    program = supervised(Setup(TASK, Scripted(None), rows[:90], Objective()))
     assert program.model is None
     assert accuracy(program, rows[90:]) == 1

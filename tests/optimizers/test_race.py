@@ -4,12 +4,13 @@ import dspy
 import pytest
 from scripted import TASK, Scripted, as_training, chat, judge, noise, text_in
 
-from unstick.optimizers.finish import UNCHANGED
+from unstick.errors import UnstickError
+from unstick.models.lm import as_lm
+from unstick.objectives import Objective
 from unstick.optimizers.race.optimizer import Race
-from unstick.programs.counts import Objective
-from unstick.programs.errors import UnstickError
+from unstick.optimizers.teleprompter import UNCHANGED
 from unstick.programs.handwritten import hand_written
-from unstick.programs.models.bridge import as_lm
+from unstick.programs.prompts.prompt import LAYOUTS
 
 ROWS = as_training(chat(400))
 
@@ -21,11 +22,11 @@ def race(script, rows=ROWS, name="test/scripted", **options):
 
 def test_it_finds_a_planted_layout_within_its_budget_and_keeps_the_definition():
     found = race(judge(lambda prompt: 3.0 if "\nIs it " in prompt else 0.3), budget=600)
-    assert found.form.layout == "question"
+    assert found.style.wording == LAYOUTS["question"]
     assert len(found.model.asked) <= 600
     assert all(TASK.definition in prompt and "toxic" in prompt for prompt in found.model.asked)
     # On all of its rows, the budget would pay for only two candidates.
-    assert found.search.candidates >= 5
+    assert len({trial.prompt for trial in found.search.trials}) >= 5
 
 
 def test_a_prompt_that_only_moves_the_bias_does_not_win():
@@ -48,7 +49,7 @@ def test_of_two_equally_good_prompts_the_shorter_wins():
         )
     )
     assert UNCHANGED not in found.notes()
-    assert not found.examples
+    assert not found.prompt.examples
 
 
 def test_with_shuffled_labels_it_mostly_keeps_the_start():

@@ -1,19 +1,27 @@
 import inspect
+import re
 from collections import Counter
+from dataclasses import replace
 
 import dspy
 import pytest
 from scripted import TASK, Scripted, as_training, chat, judge
 
-from unstick.optimizers.balanced import BalancedMetric, balanced_sets
-from unstick.optimizers.bootstrap import bootstrap
-from unstick.optimizers.finish import UNCHANGED
-from unstick.optimizers.gepa import gepa
-from unstick.optimizers.mipro import mipro
+from unstick.models.budget import Budget, BudgetError
+from unstick.objectives import Objective
 from unstick.optimizers.proposer import Proposer
+from unstick.optimizers.race.optimizer import race
 from unstick.optimizers.setup import Setup
-from unstick.programs.counts import Objective
-from unstick.programs.models.budget import Budget, BudgetError
+from unstick.optimizers.stock.bootstrap import bootstrap
+from unstick.optimizers.stock.gepa import feedback, gepa
+from unstick.optimizers.stock.infer_rules import NO_RULES, infer_rules
+from unstick.optimizers.stock.mipro import mipro
+from unstick.optimizers.stock.search import StockSearch
+from unstick.optimizers.stock.simba import NO_ADVICE, simba
+from unstick.optimizers.teleprompter import UNCHANGED
+from unstick.programs.examples import as_examples
+from unstick.programs.program import BUILT_IN
+from unstick.programs.rule import Rule
 
 ROWS = as_training(chat(160, share=4))
 
@@ -27,10 +35,17 @@ def any_new_instruction_helps(prompt):
     return 0.0 if "\nWhich label fits the text?\n" in prompt else 4.0
 
 
-def test_always_answering_the_majority_scores_a_half():
-    _, scored = balanced_sets(as_training(chat(200, share=20)), TASK, 100)
-    metric, majority = BalancedMetric(TASK, scored), dspy.Prediction(label="normal")
-    assert sum(metric(example, majority) for example in scored) / len(scored) == pytest.approx(0.5)
+def test_the_mean_of_the_metric_is_the_objective_whatever_the_bias():
+    means = []
+    for bias in 0.0, 5.0:
+        search = StockSearch(start(judge(bias=bias)), 100)
+        evaluate = dspy.Evaluate(devset=search.scored, metric=search.judge.metric)
+        search.run(
+            lambda student, evaluate=evaluate: means.append(evaluate(student).score) or student
+        )
+        assert means[-1] / 100 == pytest.approx(search.judge.trials[0].score, abs=0.002)
+    assert means[0] == pytest.approx(means[1])
+    assert 70 < means[0] < 95
 
 
 def test_bootstrap_covers_both_labels_under_a_biased_model():
@@ -44,9 +59,12 @@ def test_several_candidates_are_scored_and_a_better_instruction_is_found(optimiz
     setup = start(judge(any_new_instruction_helps))
     program, found = setup.prompt(), optimize(setup)
     assert found.instruction != program.instruction
-    assert found.definition == TASK.definition
-    assert found.search.candidates >= 2
-    assert max(found.search.trials) > found.search.trials[0] + 0.2
+    assert found.prompt.definition == TASK.definition
+    best = max(found.search.trials, key=lambda trial: trial.score)
+    assert best.score > found.search.trials[0].score + 0.2
+    assert program.instruction in found.search.trials[0].prompt
+    assert program.instruction not in best.prompt
+    assert found.search.proposer == BUILT_IN
     assert len({prompt.split("\n")[2] for prompt in program.model.asked}) >= 3
     assert UNCHANGED not in found.notes()
 
@@ -70,7 +88,8 @@ def test_an_unparseable_proposal_costs_one_candidate():
         )
 
     setup = start(judge(any_new_instruction_helps), Scripted(None, "test/writer", write))
-    proposals = setup.proposer.propose(setup.prompt(), balanced_sets(ROWS, TASK, 0)[0], 4, seed=0)
+    examples = setup.prompt().as_own(as_examples(ROWS[:20]))
+    [proposals] = setup.proposer.propose(setup.prompt(), examples, 4, seed=0).instructions
     assert proposals == [f"Try {seed}." for seed in seeds[1:]]
     assert len(proposals) == 3
 
@@ -79,14 +98,62 @@ def test_an_unparseable_proposal_costs_one_candidate():
     assert found.search.proposer == "test/writer"
 
 
-def test_gepa_reflects_with_a_proposer():
-    writer = Scripted(
-        None,
-        name="test/writer",
-        write=lambda prompt, seed: '{"new_instruction": "Look closely."}',
-    )
-    found = gepa(start(judge(any_new_instruction_helps), writer))
+class Writer(Scripted):
+    """Answers each field that a DSPy prompt asks for, and keeps the prompts."""
+
+    can_write = True
+
+    def __init__(self, script=None):
+        super().__init__(script, "test/writer", self.reply)
+        self.read = []
+
+    def reply(self, prompt, seed):
+        self.read.append(prompt)
+        if "<new_instruction>" not in prompt and "new_instruction" in prompt:
+            return '{"new_instruction": "Look closely."}'
+        asked = prompt.partition("Your output fields are:")[2].partition("Output format")[0]
+        fields = re.findall(r"\d\. `(\w+)` \(", asked)
+        values = dict.fromkeys(fields, "Look closely.")
+        values["module_advice"] = '<entry key="module">\nLook closely.\n</entry>'
+        return "".join(f"<{name}>\n{values[name]}\n</{name}>\n" for name in fields)
+
+
+def looking_helps(prompt):
+    return 4.0 if "Look closely." in prompt else 0.3
+
+
+@pytest.mark.parametrize("optimize", [mipro, gepa, simba, infer_rules, race])
+def test_a_model_that_can_write_is_its_own_proposer_and_sees_the_whole_codebook(optimize):
+    model = Writer(judge(looking_helps))
+    task = TASK.model_copy(update={"labels": {"toxic": "meant to hurt", "normal": "all else"}})
+    setup = replace(start(None), task=task, model=model, proposer=Proposer.choose(None, model))
+    found = optimize(setup)
     assert "Look closely." in found.instruction
+    assert found.search.proposer == "test/writer"
+    for part in TASK.definition, TASK.context, "meant to hurt":
+        assert all(part in prompt for prompt in model.read)
+
+
+@pytest.mark.parametrize(("optimize", "note"), [(simba, NO_ADVICE), (infer_rules, NO_RULES)])
+def test_with_no_writer_it_adds_examples_and_says_so(optimize, note):
+    found = optimize(start(judge(lambda prompt: 3.0 if prompt.count("Answer:") > 1 else 0.3)))
+    assert found.predict.demos
+    assert note in found.notes()
+
+
+def test_gepas_feedback_has_the_probabilities_and_the_confused_pair():
+    program = start(lambda prompt, words: (0.2, 0.8)).prompt().with_rule(Rule())
+    said = feedback("toxic", program(text="you moron"))
+    assert "confused toxic with normal" in said
+    assert "normal 0.80, toxic 0.20" in said
+
+
+@pytest.mark.parametrize("optimize", [bootstrap, mipro, gepa, race])
+def test_it_starts_from_the_users_own_prompt(optimize):
+    own = "House rules apply. Is it {either}?\nText: {text}"
+    setup = replace(start(judge()), task=TASK.model_copy(update={"prompts": {"mine": own}}))
+    optimize(setup)
+    assert all("House rules apply." in prompt for prompt in setup.model.asked)
 
 
 @pytest.mark.parametrize("optimize", [mipro, gepa])

@@ -4,12 +4,13 @@ import pandas as pd
 import pytest
 from scripted import SMALL_T5, TASK, Scripted, as_training, chat, judge
 
-from unstick.programs.errors import UnstickError
+from unstick.errors import UnstickError
+from unstick.models.encoders.embeddings import Encoder
+from unstick.models.local.model import LocalModel
 from unstick.programs.examples import as_examples, draw_examples
 from unstick.programs.handwritten import from_template, hand_written
-from unstick.programs.models.local.model import LocalModel
-from unstick.programs.retrieval import RetrievalProgram
-from unstick.programs.task import Task
+from unstick.programs.trained.retrieval import RetrievalProgram
+from unstick.task import Task
 
 EXAMPLE = dspy.Example(text="you\nidiot", label="toxic")
 
@@ -36,7 +37,7 @@ def test_the_signature_carries_the_definition_through_a_new_instruction_and_a_sa
     program.save(tmp_path / "state.json")
     blank = hand_written(TASK, program.model, "")
     blank.load(tmp_path / "state.json")
-    assert (blank.definition, blank.instruction) == (TASK.definition, "Be brief.")
+    assert (blank.prompt.definition, blank.instruction) == (TASK.definition, "Be brief.")
 
 
 def test_one_text_through_dspy_gets_the_answer_of_a_batch(tmp_path, monkeypatch):
@@ -105,7 +106,7 @@ def test_a_users_prompt_is_sent_word_for_word_with_its_shown_columns():
 
 
 def test_examples_cover_the_labels_even_when_one_is_rare():
-    examples = draw_examples(as_training(chat(200, share=50)), TASK, seed=3)
+    examples = draw_examples(as_training(chat(200, share=50)), TASK, seed=3, count=4)
     assert sorted(example.label for example in examples) == ["normal", "normal", "toxic", "toxic"]
 
 
@@ -115,7 +116,9 @@ def test_retrieval_shows_the_nearest_rows_and_never_the_text_itself():
     pool = as_examples(
         pd.DataFrame({"text": texts, "beside": "", "gold": np.repeat(TASK.names, 2)})
     )
-    RetrievalProgram.of(hand_written(TASK, model), pool, count=1).annotate(["The cat sleeps"])
+    RetrievalProgram(hand_written(TASK, model, examples=pool), 1, Encoder()).annotate(
+        ["The cat sleeps"]
+    )
     assert model.asked[0].endswith(
         "Text: a kitten naps\nAnswer: toxic\nText: The cat sleeps\nAnswer:"
     )

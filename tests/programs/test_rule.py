@@ -1,11 +1,15 @@
+import dspy
 import numpy as np
 import pytest
+from dspy.experimental import ReAnchor
+from dspy.utils import DummyLM
 from scipy.special import expit, softmax
+from scripted import TASK
 
-from unstick.programs.counts import Objective
-from unstick.programs.errors import UnstickError
+from unstick.errors import UnstickError
+from unstick.objectives import Objective
 from unstick.programs.rule import Rule
-from unstick.programs.task import Task
+from unstick.task import Task
 
 AB = Task(labels=["a", "b"])
 
@@ -53,3 +57,37 @@ def test_a_missing_answer_gets_no_label():
 def test_a_wrong_objective_lists_the_choices(name, message):
     with pytest.raises(UnstickError, match=message):
         Objective.parse(name, AB)
+
+
+def test_on_the_same_scores_it_agrees_with_reanchor_on_accuracy_and_can_also_aim_at_f1():
+    rng = np.random.default_rng(0)
+    positive = rng.random(300) < 0.15
+    first = 1 / (1 + np.exp(-(1.5 * positive + rng.normal(size=300) + 1)))
+
+    class Toxic(dspy.Signature):
+        row: int = dspy.InputField()
+        toxic: bool = dspy.OutputField(desc="Whether it is toxic.")
+
+    class Scores(dspy.Adapter):
+        def __call__(self, lm, lm_kwargs, signature, demos, inputs):
+            share, plain = (
+                float(first[inputs["row"]]),
+                signature.output_fields["toxic"].annotation is bool,
+            )
+            return [{"toxic": share > 0.5 if plain else {"noul": share}}]
+
+    rows = [dspy.Example(row=at, toxic=is_).with_inputs("row") for at, is_ in enumerate(positive)]
+    optimizer = ReAnchor(
+        lambda gold, said: gold.toxic == said.toxic, num_threads=1, require_cache=False
+    )
+    with dspy.context(lm=DummyLM([]), adapter=Scores()):
+        fitted = optimizer.compile(dspy.Predict(Toxic), trainset=rows)
+    theirs = first >= fitted.fields["toxic"]["threshold"]
+
+    scores, gold = np.c_[first, 1 - first], np.c_[positive, ~positive]
+    aims = [Objective.parse(name, TASK) for name in ("accuracy", "macro-f1")]
+    ours = [aim.value(gold, Rule.fit(scores, gold, aim).choose(scores)) for aim in aims]
+    reanchored = [aim.value(gold, np.c_[theirs, ~theirs]) for aim in aims]
+    assert reanchored[0] > 0.85 > (positive == (first > 0.5)).mean()
+    assert 0 <= ours[0] - reanchored[0] <= 0.01
+    assert ours[1] >= reanchored[1]

@@ -11,19 +11,19 @@ from exports import scripted_export
 from scripted import SMALL_T5, TASK, Scripted, as_training, chat, judge
 
 import unstick
+from unstick.errors import UnstickError
+from unstick.models.encoders.embeddings import MULTILINGUAL_ENCODER
+from unstick.models.encoders.language import is_english
+from unstick.models.lm import as_lm
+from unstick.models.local.model import LocalModel
+from unstick.objectives import Objective
 from unstick.optimizers.panel.optimizer import panel
 from unstick.optimizers.retrieval import retrieval
 from unstick.optimizers.setup import Setup
 from unstick.optimizers.supervised import supervised
-from unstick.programs.counts import Objective
-from unstick.programs.embeddings import MULTILINGUAL_ENCODER
-from unstick.programs.errors import UnstickError
 from unstick.programs.handwritten import hand_written
-from unstick.programs.language import is_english
-from unstick.programs.models.bridge import as_lm
-from unstick.programs.models.local.model import LocalModel
 from unstick.programs.rule import Rule
-from unstick.programs.task import Task
+from unstick.task import Task
 
 THAI, RUSSIAN = "คุณเล่นแย่ที่สุด", "ты играешь ужасно"
 GERMAN = ["Die Lieferung kam leider beschädigt an", "Vielen Dank für die schnelle Antwort"]
@@ -66,7 +66,7 @@ def test_ngrams_read_the_emoji_that_they_were_trained_on_and_validation_knows():
 def test_a_panel_leaves_to_the_model_what_only_the_model_can_read():
     model = Scripted(lambda prompt, words: (0.6, 0.4) if THAI in prompt else (0.1, 0.9))
     program = panel(setup(model)).with_rule(Rule(shifts=(-3.0, 0.0)))
-    program.policy = replace(program.policy, doubt=0.0)
+    program.policy = replace(program.policy, deferral_margin=0.0)
     assert list(program.annotate([THAI, RUSSIAN])["prediction"]) == ["toxic", "normal"]
 
 
@@ -103,7 +103,7 @@ def test_thai_gets_a_multilingual_encoder_and_supervised_needs_no_model_that_rea
         scripted_export(model, "definition", data)
     result = scripted_export(model, "supervised", data)
     unread = (result.predictions.query("condition == 'zero-shot'")["status"] == "unreadable").sum()
-    assert f"be read, and got no label, of 30: {unread} under zero-shot." in result.summary
+    assert f"unreadable: {unread} of 30, under 'zero-shot'" in result.summary
     assert MULTILINGUAL_ENCODER in Path("out/best/README.md").read_text(encoding="utf-8")
     labelled = unstick.load("out/best").annotate(["ขอบคุณมาก", "ไอ้โง่เอ๊ย"])
     assert list(labelled["prediction"]) == ["normal", "toxic"]

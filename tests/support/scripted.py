@@ -6,8 +6,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from unstick.programs.models.base import Model, Reply
-from unstick.programs.task import Task
+from unstick.models.base import Model, Reply
+from unstick.task import Task
 
 SMALL_T5 = "hf/google/flan-t5-small"
 SMALL_CHAT = "hf/HuggingFaceTB/SmolLM2-135M-Instruct"

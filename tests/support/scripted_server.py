@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from unstick.programs.models.remote.probe import PROBE
+from unstick.models.remote.probe import PROBE
 
 
 @dataclass

@@ -13,17 +13,17 @@ from scripted import SMALL_CHAT, SMALL_T5, TASK, Scripted, chat, judge
 from scripted_server import ScriptedServer
 
 import unstick
-from unstick.programs.errors import UnstickError
-from unstick.programs.models.local.model import LocalModel
-from unstick.programs.task import Task
-from unstick.tracking.registry import as_template
+from unstick.errors import UnstickError
+from unstick.models.local.model import LocalModel
+from unstick.task import Task
+from unstick.tracking.exports.registry import as_template
 
 pytestmark = pytest.mark.usefixtures("store")
 
 
 def follow_the_card(result, condition, monkeypatch):
     """What the card's own code says of the test items, and what the run said."""
-    export = next(export for export in result.exports if export.key["condition"] == condition)
+    export = next(export for export in result.exports if export.key.name == condition)
     export.write(Path("shipped"), result.findings)
     monkeypatch.chdir("shipped")
     code = re.search(r"```python\n(.*?)```", Path("README.md").read_text(), re.DOTALL)[1]
@@ -94,7 +94,7 @@ def test_any_run_is_exported_and_plain_dspy_loads_it(store):
     scripted_export(conditions="few-shot-definition")
     [run] = store.search_runs(["1"], "params.condition = 'few-shot-definition'")
     unstick.export(run.info.run_id, output="mine")
-    plain = dspy.Predict("text, beside -> label")
+    plain = dspy.Predict("text -> label")
     plain.load("mine/dspy.json")
     assert len(plain.demos) == 4
     assert plain.signature.output_fields["label"].json_schema_extra["desc"] == TASK.definition
@@ -158,8 +158,8 @@ def test_a_damaged_edited_or_foreign_export_is_refused_and_runs_no_code():
         with pytest.raises(UnstickError, match="damaged, or was edited"):
             spoiled(spoil)
     assert not Path("ran").exists()
-    with pytest.raises(UnstickError, match=r"format 2.*later"):
-        spoiled(edited(format=2))
+    with pytest.raises(UnstickError, match=r"format 3.*later"):
+        spoiled(edited(format=3))
     assert spoiled(replaced("task.toml", b"\n", b"\r\n")).task.definition == TASK.definition
 
 

@@ -5,7 +5,7 @@ from exports import scripted_export
 from scripted import TASK, Scripted, chat, judge
 
 from unstick.programs.handwritten import hand_written
-from unstick.tracking.quotes import count_quoted
+from unstick.tracking.exports.quotes import count_quoted
 
 TEXTS = ["Go back to the tutorial, you walking disaster", "uninstall", "toxic", "nice shot mate"]
 

@@ -4,7 +4,7 @@ from exports import scripted_export
 from scripted import Scripted, judge
 
 from unstick.cli import main
-from unstick.tracking.export import read_stored
+from unstick.tracking.exports.export import read_stored
 
 
 def test_the_verdict_the_folder_and_the_registry_have_one_best_prompt(store, capsys):

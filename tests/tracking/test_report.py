@@ -5,7 +5,7 @@ from exports import scripted_export
 from playwright.sync_api import expect
 from scripted import Scripted, chat, judge
 
-from unstick.programs.task import Task
+from unstick.task import Task
 from unstick.tracking.report.page import changes
 
 MARKUP = "</script><script>window.ran = 1</script><img src=x onerror=window.ran=1>"

@@ -8,7 +8,7 @@ from exports import scripted_export
 from scripted import Scripted, judge
 
 import unstick
-from unstick.programs.errors import UnstickError
+from unstick.errors import UnstickError
 from unstick.tracking import folder
 from unstick.tracking.runs import ParentRun
 

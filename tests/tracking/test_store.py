@@ -6,7 +6,7 @@ from exports import scripted_export
 from mlflow import MlflowClient
 
 import unstick
-from unstick.programs.errors import UnstickError
+from unstick.errors import UnstickError
 from unstick.tracking import ui
 from unstick.tracking.store import connect
 

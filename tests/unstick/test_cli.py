@@ -31,7 +31,7 @@ SMALL = ["--train-size", "24", "--test-size", "12", "--out", "out"]
 def test_a_wrong_name_gets_one_line_with_the_choices_before_any_model_loads(
     arguments, choices, capsys, monkeypatch
 ):
-    monkeypatch.setattr("unstick.programs.models.local.model.locate", lambda *given: 1 / 0)
+    monkeypatch.setattr("unstick.models.local.model.locate", lambda *given: 1 / 0)
     with pytest.raises(SystemExit) as stop:
         main([*arguments.split(), *["--quiet"] * arguments.startswith("optimize")])
     [line] = capsys.readouterr().err.splitlines()

@@ -9,11 +9,12 @@ from exports import scripted_export
 from scripted import SMALL_T5, TASK, Scripted, chat, is_rude, judge, text_in
 
 import unstick
-from unstick.experiments.data.load import load_dataset
-from unstick.programs.errors import UnstickError
+from unstick.data.load import load_dataset
+from unstick.errors import UnstickError
+from unstick.models.local.model import LocalModel
 from unstick.programs.handwritten import from_template, hand_written
-from unstick.programs.models.local.model import LocalModel
-from unstick.programs.task import Task
+from unstick.settings import Settings
+from unstick.task import Task
 
 HUGE = "idiot ab " * 1_200_000
 CHINESE, RUSSIAN = "谢谢你们，打得很好", "Ты жалкий неудачник, удали игру"  # noqa: RUF001
@@ -86,7 +87,7 @@ def test_a_header_in_the_users_own_words_is_taken():
 )
 def test_labels_that_are_only_codes_still_get_a_question(column, definition, question):
     table = pd.DataFrame({"text": chat()["text"], column: (chat()["label"] == "toxic") * 1})
-    dataset = load_dataset(table, definition=definition)
+    dataset = load_dataset(table, settings=Settings(definition=definition))
     prompt = hand_written(dataset.task, Scripted(None)).describe()
     assert prompt.startswith(f"{question}\nOptions: yes, no")
     assert "The labels are codes" in dataset.notes[-1]

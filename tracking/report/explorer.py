@@ -1,13 +1,12 @@
-"""The items behind the figures, packed small enough for a page to hold them all."""
+"""The data of the report's item explorer, packed small enough for a page to hold every item."""
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from unstick.data.formats.spreadsheet import flattened
+from unstick.evaluation.keys import REFERENCE, Key, with_zero_shot
 from unstick.programs.predictions import Outcome
-from unstick.tracking.findings import REFERENCE, rows_of
-from unstick.tracking.spreadsheet import flattened
 
 # Flags, since a text with several labels can be rescued on one and corrupted on another.
 RESCUED, CORRUPTED, STUCK, KEPT = 1, 2, 4, 8
@@ -25,39 +24,25 @@ def explorer_data(results: pd.DataFrame, predictions: pd.DataFrame) -> dict[str,
             answers.setdefault(str(flattened(label)) or "(none)", len(answers)) for label in labels
         ]
 
-    keys = results.to_dict("records")
-    for key in keys:
-        own, zero = rows_of(predictions, key), rows_of(predictions, key | {"condition": REFERENCE})
+    keys = list(map(Key.of, results.to_dict("records")))
+    for key, own, zero in with_zero_shot(results, predictions):
         now, before = Outcome(own), Outcome(zero)
-        if key["dataset"] not in datasets:
-            datasets[key["dataset"]] = {
+        if key.dataset not in datasets:
+            datasets[key.dataset] = {
                 "texts": list(own["text"].str.slice(0, MOST_CHARACTERS)),
                 "gold": numbered(own["gold"]),
                 "labels": now.labels,
                 "several": now.multilabel,
             }
-        fates = {
-            RESCUED: (now.right & ~before.right).any(axis=1),
-            CORRUPTED: (~now.right & before.right).any(axis=1),
-            STUCK: (~now.right & ~before.right).any(axis=1),
-            KEPT: (now.right & before.right).all(axis=1),
-        }
-        reference = (at for at, other in enumerate(keys) if _is_reference(other, key))
+        rescued, corrupted, stuck, kept = now.changes_from(before)
+        fates = RESCUED * rescued.any(1) + CORRUPTED * corrupted.any(1) + STUCK * stuck.any(1)
         conditions.append(
             {
-                "dataset": key["dataset"],
-                "reference": next(reference),
+                "dataset": key.dataset,
+                "reference": keys.index(key.sibling(REFERENCE)),
                 "answers": numbered(own["prediction"].where(now.valid, "(" + own["status"] + ")")),
                 "confidence": (100 * own["confidence"].fillna(0)).round().astype(int).tolist(),
-                "fates": np.sum([flag * rows for flag, rows in fates.items()], axis=0).tolist(),
+                "fates": (fates + KEPT * kept.all(1)).tolist(),
             }
         )
     return {"answers": list(answers), "datasets": datasets, "conditions": conditions}
-
-
-def _is_reference(other: dict[str, Any], key: dict[str, Any]) -> bool:
-    return (other["dataset"], other["model"], other["condition"]) == (
-        key["dataset"],
-        key["model"],
-        REFERENCE,
-    )

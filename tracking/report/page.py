@@ -8,11 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from unstick.programs.standing import Standing
-from unstick.tracking.findings import FIGURES, THRESHOLD, Findings, rows_of
+from unstick.data.formats.spreadsheet import flattened
+from unstick.evaluation.keys import KEY, rows_of, unthresholded
+from unstick.evaluation.standing import Standing
+from unstick.tracking.findings import FIGURES, Findings
 from unstick.tracking.report.drawing import draw
 from unstick.tracking.report.explorer import explorer_data
-from unstick.tracking.spreadsheet import flattened
 from unstick.tracking.templating import template
 
 REPORT, FIGURES_FOLDER = "report.html", "figures"
@@ -22,17 +23,18 @@ MOST_ROWS = 200
 
 
 def write_report(findings: Findings, folder: Path) -> None:
-    figures = []
-    for chart in findings.charts:
+    """Write `report.html` into the folder, and each figure as SVG and PNG."""
+    tables, figures = findings.tables, []
+    for chart in (chart for chart in findings.charts if len(chart.plot.data)):
         images = draw(chart)
         (folder / FIGURES_FOLDER).mkdir(exist_ok=True)
         for kind, image in images.items():
             (folder / FIGURES_FOLDER / f"{chart.name}.{kind}").write_bytes(image)
         figures.append((chart, b64encode(images["svg"]).decode()))
 
-    results = findings.tables.get("results", pd.DataFrame())
+    results = tables.get("results", pd.DataFrame())
     rows = [row | {"at": at} for at, row in enumerate(results.to_dict("records"))]
-    gains = findings.tables.get("gains", pd.DataFrame()).to_dict("records")
+    gains = tables.get("gains", pd.DataFrame()).to_dict("records")
     page = template("report.html.jinja").render(
         findings=findings,
         rows=rows,
@@ -41,34 +43,28 @@ def write_report(findings: Findings, folder: Path) -> None:
         measures={name: title for name, title in FIGURES.items() if name in results},
         gains=[gain for gain in gains if gain["step"]],
         figures=figures,
-        prompts=_prompts(findings.tables["prompts"]) if rows else [],
-        tables={
-            name: _listed(table)
-            for name, table in findings.tables.items()
-            if name not in NOT_LISTED
-        },
+        prompts=_prompts(tables["prompts"], results) if rows else [],
+        tables={name: _listed(tables[name]) for name in tables if name not in NOT_LISTED},
         items=explorer_data(results, findings.predictions) if rows else None,
     )
     (folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
 
 
-def _prompts(prompts: pd.DataFrame) -> list[dict[str, Any]]:
-    shown, base = [], prompts["condition"].str.removesuffix(THRESHOLD)
-    distinct = prompts[~prompts.assign(condition=base).duplicated()]
-    for row in distinct.to_dict("records"):
-        start = rows_of(prompts, row | {"condition": row["start"]})["prompt"]
+def _prompts(prompts: pd.DataFrame, results: pd.DataFrame) -> list[dict[str, Any]]:
+    shown = []
+    for row in prompts.merge(unthresholded(results)[KEY]).to_dict("records"):
+        start = rows_of(prompts, row, row["start"])["prompt"]
         compared = len(start) and row["start"] != row["condition"]
         shown.append(row | {"changes": changes(start[0], row["prompt"]) if compared else None})
     return shown
 
 
 def changes(before: str, after: str) -> list[tuple[str, str]]:
-    """Word by word: pieces that are the `same`, deleted (`del`) or inserted (`ins`)."""
+    """A word-by-word diff: pieces that are the `same`, deleted (`del`) or inserted (`ins`)."""
     old, new = (re.findall(r"\s+|\S+", text) for text in (before, after))
     pieces = []
-    for step, a, b, c, d in difflib.SequenceMatcher(
-        str.isspace, old, new, autojunk=False
-    ).get_opcodes():
+    matcher = difflib.SequenceMatcher(str.isspace, old, new, autojunk=False)
+    for step, a, b, c, d in matcher.get_opcodes():
         if step == "equal":
             pieces.append(("same", "".join(old[a:b])))
         else:

@@ -1,20 +1,20 @@
 """The second paper's settings, as Conditions. A run's examples are the same for every Model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unstick.evaluation.keys import REFERENCE
 from unstick.experiments.conditions import Condition
+from unstick.models.encoders.embeddings import Encoder
 from unstick.optimizers.setup import Setup
 from unstick.programs.examples import as_examples
 from unstick.programs.prompted import PromptProgram
-from unstick.programs.retrieval import RetrievalProgram
-from unstick.programs.task import Task
-from unstick.tracking.findings import REFERENCE
+from unstick.programs.trained.retrieval import RetrievalProgram
+from unstick.task import Task
 
 RETRIEVAL_ENCODER = "sentence-transformers/all-mpnet-base-v2"
 ICL, PRIOR, UNIFORM, PRIOR_LABELS = "icl", "prior", "uniform-prior", "prior-labels"
@@ -31,6 +31,8 @@ SETTINGS = (ICL, RETRIEVAL, PRIOR, UNIFORM, PRIOR_LABELS, *PROMPTED)
 
 @dataclass(frozen=True)
 class Variant:
+    """One run of one of the paper's settings, with k examples."""
+
     setting: str
     k: int = 0
     run: int = 1
@@ -47,6 +49,7 @@ class Variant:
 
 
 def variants(shots: Sequence[int], runs: int) -> list[Variant]:
+    """Every run of every setting, at each number of examples."""
     return [
         Variant(setting, k, run + 1)
         for k in shots
@@ -70,35 +73,31 @@ def example_rows(variant: Variant, train: pd.DataFrame, task: Task, seed: int) -
         return rows.assign(gold=list(train["gold"].sample(k, replace=True, random_state=rng)))
     if setting == UNIFORM:
         size = len(task.labels)
-        chosen = (
-            rng.random((k, size)) < 0.5
-            if task.multilabel
-            else np.eye(size, dtype=bool)[rng.integers(size, size=k)]
-        )
-        return rows.assign(gold=task.decode(chosen))
+        if task.multilabel:
+            return rows.assign(gold=task.decode(rng.random((k, size)) < 0.5))
+        return rows.assign(gold=task.decode(np.eye(size, dtype=bool)[rng.integers(size, size=k)]))
     return rows
 
 
 def build(variant: Variant, write: bool, setup: Setup) -> PromptProgram:
+    """The variant's prompt. With `write`, the Model writes its labels."""
     start = setup.prompt(definition=False)
-    start = start.varied(form=replace(start.form, written=write))
+    start = start.varied(style=replace(start.style, written=write))
     if variant.setting == REFERENCE:
         return start
     if variant.setting == RETRIEVAL:
-        return RetrievalProgram.of(start, as_examples(setup.train), variant.k, RETRIEVAL_ENCODER)
+        pooled = start.varied(examples=as_examples(setup.train))
+        return RetrievalProgram(pooled, variant.k, Encoder(RETRIEVAL_ENCODER))
     rows = example_rows(variant, setup.train, setup.task, setup.seed)
     if variant.setting in PROMPTED:
+        labels = build(variant.source, write, setup).annotate(rows)["prediction"]
         # An example whose label could not be read is left out.
-        rows = rows.assign(
-            gold=build(variant.source, write, setup).annotate(rows)["prediction"]
-        ).dropna(subset="gold")
+        rows = rows.assign(gold=labels).dropna(subset="gold")
     return start.varied(examples=as_examples(rows))
 
 
 def condition(variant: Variant, write: bool) -> Condition:
-    sized: Callable[[Setup], Any] = partial(
-        build, Variant(ICL, variant.k) if variant.k else variant, write
-    )
-    return Condition(
-        variant.name, "hand-written", partial(build, variant, write), typical=sized, fits_rule=False
-    )
+    """The variant as a Condition. A preview sizes it by plain ICL, which asks no Model."""
+    own = partial(build, variant, write)
+    typical = partial(build, Variant(ICL, variant.k), write) if variant.k else own
+    return Condition(variant.name, "hand-written", own, typical=typical, fits_rule=False)

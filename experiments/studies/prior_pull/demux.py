@@ -11,17 +11,19 @@ import numpy as np
 import pandas as pd
 import torch
 import transformers
+from torch import nn
 
+from unstick.errors import UnstickError
 from unstick.experiments.conditions import Condition
+from unstick.models.local.files import quieten_transformers
+from unstick.models.local.hardware import best_device
 from unstick.optimizers.setup import Setup
-from unstick.programs.errors import UnstickError
-from unstick.programs.models.local.hardware import best_device
-from unstick.programs.models.local.source import quieten_transformers
+from unstick.programs.items import as_items
 from unstick.programs.predictions import Scores
-from unstick.programs.program import Program, as_items
-from unstick.programs.prompt import Item
-from unstick.programs.readout import as_probabilities
-from unstick.programs.task import Task
+from unstick.programs.program import Program
+from unstick.programs.prompts.prompt import Item
+from unstick.programs.trained.readout import as_probabilities
+from unstick.task import Task
 
 ENCODER = "distilbert/distilbert-base-uncased"
 EPOCHS, BATCH, RATE = 3, 16, 5e-5
@@ -31,6 +33,8 @@ TEXT_TOKENS = 64
 
 
 class Demux(Program):
+    """A fine-tuned encoder that gives each label's odds from that label's own tokens."""
+
     calibrated = True
 
     def __init__(self, task: Task) -> None:
@@ -46,12 +50,11 @@ class Demux(Program):
         if self.longest > encoder.config.max_position_embeddings:
             raise UnstickError(f"The {len(sizes)} label names do not fit {ENCODER}'s window.")
         width = encoder.config.hidden_size
-        head = torch.nn.Sequential(
-            torch.nn.Linear(width, width), torch.nn.Tanh(), torch.nn.Linear(width, 1)
-        )
-        self.network = torch.nn.ModuleList([encoder, head]).to(best_device())
+        head = nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 1))
+        self.network = nn.ModuleList([encoder, head]).to(best_device())
 
     def learn(self, rows: pd.DataFrame, rng: np.random.Generator) -> None:
+        """Fine-tune the encoder and its head on labelled rows."""
         items, gold = as_items(rows), torch.tensor(self.task.encode(rows["gold"])).float()
         steps = [
             at
@@ -63,9 +66,7 @@ class Demux(Program):
         self.network.train()
         for batch in steps:
             odds = self._odds([items[at] for at in batch])
-            torch.nn.functional.binary_cross_entropy_with_logits(
-                odds, gold[batch].to(odds.device)
-            ).backward()
+            nn.BCEWithLogitsLoss()(odds, gold[batch].to(odds.device)).backward()
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
@@ -75,26 +76,16 @@ class Demux(Program):
         encoder, head = self.network
         names = [", ".join(self.task.names)] * len(items)
         texts = [item.text[:2000] for item in items]
-        tokens = self.tokenizer(
-            names,
-            texts,
-            truncation="only_second",
-            max_length=self.longest,
-            padding=True,
-            return_tensors="pt",
-        )
-        states = encoder(
-            tokens["input_ids"].to(encoder.device), tokens["attention_mask"].to(encoder.device)
-        ).last_hidden_state
-        return head(torch.stack([states[:, span].mean(dim=1) for span in self.spans], dim=1))[
-            ..., 0
-        ]
+        fitting = {"truncation": "only_second", "max_length": self.longest, "padding": True}
+        tokens = self.tokenizer(names, texts, return_tensors="pt", **fitting).to(encoder.device)
+        states = encoder(tokens["input_ids"], tokens["attention_mask"]).last_hidden_state
+        by_label = torch.stack([states[:, span].mean(dim=1) for span in self.spans], dim=1)
+        return head(by_label)[..., 0]
 
     def _score(self, items: list[Item]) -> Scores:
+        batches = (items[at : at + BATCH] for at in range(0, len(items), BATCH))
         with torch.inference_mode():
-            odds = torch.cat(
-                [self._odds(items[at : at + BATCH]) for at in range(0, len(items), BATCH)]
-            )
+            odds = torch.cat(list(map(self._odds, batches)))
         return Scores.of(as_probabilities(odds.cpu().double().numpy(), self.task.multilabel))
 
     def describe(self) -> str:
@@ -104,7 +95,7 @@ class Demux(Program):
 
 
 def demux_condition() -> Condition:
-    """It does not depend on the Model, so each split trains it once."""
+    """Demux as a Condition. It does not depend on the Model, so each split trains it once."""
     trained: dict[int, Demux] = {}
 
     def build(setup: Setup) -> Demux:

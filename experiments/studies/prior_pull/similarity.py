@@ -1,27 +1,26 @@
 """The second paper's measures. Each is a score of one set of labels against another."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from itertools import combinations, product
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unstick.evaluation.keys import REFERENCE
+from unstick.evaluation.measures import jaccard
 from unstick.experiments.studies.prior_pull.conditions import ICL, PRIOR, PROMPTED, UNIFORM, Variant
-from unstick.programs.counts import Counts, Flags, macro_f1, micro_f1, tally
-from unstick.programs.measures import jaccard
-from unstick.tracking.findings import REFERENCE
+from unstick.objectives import Counts, Flags, Floats, macro_f1, micro_f1, tally
 
 SCORES = ["jaccard", "micro_f1", "macro_f1"]
 GOLD = "gold"
 Setting = tuple[str, int]
 
 
-def similarity(first: Flags, second: Flags) -> np.ndarray:
+def similarity(first: Flags, second: Flags) -> Floats:
     """The three SCORES. A masked row is an invalid answer: it names no label and matches none."""
-    counts = Counts.of(
-        tally(np.ma.filled(first, False), np.ma.filled(second, False)).sum(axis=0), multilabel=True
-    )
+    tallies = tally(np.ma.filled(first, False), np.ma.filled(second, False))
+    counts = Counts.of(tallies.sum(axis=0), multilabel=True)
     # Where neither names a label, F1 is undefined, and they agree as far as both answered.
     overlap = _overlap(first, second)
     return np.nan_to_num([overlap, micro_f1(counts), macro_f1(counts)], nan=overlap)
@@ -32,8 +31,15 @@ def _overlap(first: Flags, second: Flags) -> float:
     return float((jaccard(np.ma.getdata(first), np.ma.getdata(second)) * valid).mean())
 
 
-class Answers:
-    """The labels that one Model gave to one Dataset's test items, under each variant."""
+def _mean_similarity(ours: Iterable[Flags], theirs: Iterable[Flags]) -> Floats:
+    return np.asarray(np.mean([similarity(*pair) for pair in product(ours, theirs)], axis=0))
+
+
+class VariantLabels:
+    """The labels that one Model gave to one Dataset's test items, under each Variant.
+
+    Each public method gives one of the study's tables.
+    """
 
     def __init__(self, gold: Flags, chosen: Mapping[Variant, Flags]) -> None:
         self.gold, self.chosen = gold, chosen
@@ -43,82 +49,67 @@ class Answers:
         self.shots = [k for setting, k in self.runs if setting == ICL]
 
     def performance(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            _row(key, [similarity(self.gold, run) for run in runs])
-            for key, runs in self.runs.items()
-        )
+        """Each setting's similarity to gold."""
+        runs = ((key, run) for key, runs in self.runs.items() for run in runs)
+        return _table((key, similarity(self.gold, run)) for key, run in runs)
 
     def consistency(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            _row(key, [similarity(*pair) for pair in combinations(runs, 2)])
-            for key, runs in self.runs.items()
-            if len(runs) > 1
-        )
+        """The similarity of each setting's runs to one another."""
+        pairs = ((key, pair) for key, runs in self.runs.items() for pair in combinations(runs, 2))
+        return _table((key, similarity(*pair)) for key, pair in pairs)
 
     def improvement(self) -> pd.DataFrame:
         """ICL's gain over the best prior at any k, in percent."""
-        priors = [
-            self.between(runs, [self.gold])
-            for (name, _), runs in self.runs.items()
-            if name in (REFERENCE, PRIOR, UNIFORM)
-        ]
-        best = np.max(priors, axis=0)
+        priors = [runs for key, runs in self.runs.items() if key[0] in (REFERENCE, PRIOR, UNIFORM)]
+        best = np.max([_mean_similarity(runs, [self.gold]) for runs in priors], axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return pd.DataFrame(
-                _row(
-                    (ICL, k),
-                    [100 * (similarity(self.gold, run) / best - 1) for run in self.runs[ICL, k]],
-                )
-                for k in self.shots
-            )
+            return self._of_icl(lambda run, k: 100 * (similarity(self.gold, run) / best - 1))
 
     def pull(self) -> pd.DataFrame:
         """How much more ICL resembles the Prior than it resembles gold."""
-        return pd.DataFrame(
-            _row(
-                (ICL, k),
-                [
-                    self.between([run], self.runs[PRIOR, k]) - similarity(self.gold, run)
-                    for run in self.runs[ICL, k]
-                ],
-            )
-            for k in self.shots
-        )
+        return self._of_icl(lambda run, k: self._pull(run, (PRIOR, k)))
 
     def proxy(self) -> pd.DataFrame:
         """A setting prompted with predicted labels, scored against those predictions."""
-        scores: dict[Setting, list[np.ndarray]] = {}
-        for variant, labels in self.chosen.items():
-            if variant.setting in PROMPTED:
-                scores.setdefault((variant.setting, variant.k), []).append(
-                    similarity(self.chosen[variant.source], labels)
-                )
-        return pd.DataFrame(_row(key, runs) for key, runs in scores.items())
+        return _table(
+            ((variant.setting, variant.k), similarity(self.chosen[variant.source], labels))
+            for variant, labels in self.chosen.items()
+            if variant.setting in PROMPTED
+        )
 
-    def map(self) -> pd.DataFrame:
-        """The Jaccard score of every setting against every other, and gold."""
-        named = {GOLD: [self.gold]} | {
-            f"{name} k={k}" if k else name: runs for (name, k), runs in self.runs.items()
-        }
-        grid = [
-            [
-                np.mean([_overlap(*pair) for pair in product(ours, theirs)])
-                for theirs in named.values()
-            ]
-            for ours in named.values()
+    def rivals(self) -> pd.DataFrame:
+        """Each rival's score and pull: towards the Prior of the largest k, or else zero-shot."""
+        prior = (PRIOR, max(self.shots)) if self.shots else (REFERENCE, 0)
+        rows = [
+            (name, similarity(self.gold, labels)[0], self._pull(labels, prior)[0])
+            for (name, k), [labels, *_] in self.runs.items()
+            if not k and name != REFERENCE
         ]
-        return pd.DataFrame(grid, list(named), list(named))
+        return pd.DataFrame(rows, columns=["condition", "jaccard", "pull"])
 
-    @staticmethod
-    def between(ours: Iterable[Flags], theirs: Iterable[Flags]) -> np.ndarray:
-        return np.asarray(np.mean([similarity(*pair) for pair in product(ours, theirs)], axis=0))
+    def matrix(self) -> pd.DataFrame:
+        """The Jaccard score of every setting against every other, and gold."""
+        names = [GOLD, *(f"{name} k={k}" if k else name for name, k in self.runs)]
+        cells = [
+            np.mean([_overlap(*pair) for pair in product(ours, theirs)])
+            for ours, theirs in product([[self.gold], *self.runs.values()], repeat=2)
+        ]
+        return pd.DataFrame(np.reshape(cells, (len(names), -1)), names, names)
+
+    def _pull(self, labels: Flags, prior: Setting) -> Floats:
+        return _mean_similarity([labels], self.runs[prior]) - similarity(self.gold, labels)
+
+    def _of_icl(self, score: Callable[[Flags, int], Floats]) -> pd.DataFrame:
+        return _table(((ICL, k), score(run, k)) for k in self.shots for run in self.runs[ICL, k])
 
 
-def _row(setting: Setting, runs: list[np.ndarray]) -> dict[str, Any]:
-    scores = pd.DataFrame(runs, columns=SCORES)
-    return {
-        "setting": setting[0],
-        "k": setting[1],
-        **scores.mean(),
-        **scores.std().add_suffix("_sd"),
-    }
+def _table(scored: Iterable[tuple[Setting, Floats]]) -> pd.DataFrame:
+    """A row for each setting, with the mean and standard deviation of its SCORES."""
+    by_setting = defaultdict(list)
+    for setting, scores in scored:
+        by_setting[setting].append(scores)
+    tables = {setting: pd.DataFrame(runs, columns=SCORES) for setting, runs in by_setting.items()}
+    return pd.DataFrame(
+        {"setting": name, "k": k, **runs.mean(), **runs.std().add_suffix("_sd")}
+        for (name, k), runs in tables.items()
+    )

@@ -9,7 +9,7 @@ import unstick
 from unstick.experiments.studies.familiarity import partial_correlation
 from unstick.experiments.studies.memorization import memorization
 from unstick.experiments.studies.regression import odds_ratio
-from unstick.programs.embeddings import DEFAULT_ENCODER, Encoder
+from unstick.models.encoders.embeddings import DEFAULT_ENCODER, Encoder
 
 pytestmark = pytest.mark.usefixtures("store")
 

@@ -14,9 +14,9 @@ from unstick.experiments.studies.prior_pull import conditions as paper
 from unstick.experiments.studies.prior_pull import demux
 from unstick.experiments.studies.prior_pull.conditions import Variant, example_rows
 from unstick.experiments.studies.prior_pull.demux import Demux
-from unstick.experiments.studies.prior_pull.similarity import Answers, similarity
-from unstick.programs.embeddings import DEFAULT_ENCODER
-from unstick.programs.task import Task
+from unstick.experiments.studies.prior_pull.similarity import VariantLabels, similarity
+from unstick.models.encoders.embeddings import DEFAULT_ENCODER
+from unstick.task import Task
 
 TASK = Task(labels=["joy", "fear", "deep anger"], multilabel=True)
 TOPICS = {"party": ["joy"], "storm": ["fear"], "war": ["fear", "deep anger"], "chair": []}
@@ -111,7 +111,7 @@ def test_the_scores_agree_with_scikit_learn_and_the_pull_with_a_case_worked_by_h
     gold, icl, prior, other = (
         np.array([row], dtype=bool) for row in ([1, 0, 0], [1, 1, 0], [1, 1, 0], [1, 1, 1])
     )
-    answers = Answers(
+    answers = VariantLabels(
         gold, {Variant("icl", 5): icl, Variant("prior", 5, 1): prior, Variant("prior", 5, 2): other}
     )
     assert answers.pull()["jaccard"].item() == pytest.approx((1 + 2 / 3) / 2 - 1 / 2)

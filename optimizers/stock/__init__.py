@@ -1,0 +1,1 @@
+"""DSPy's own optimizers, set up to do their best at labelling."""

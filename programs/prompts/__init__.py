@@ -1,0 +1,1 @@
+"""From a DSPy signature to the text that a Model reads."""

@@ -1,0 +1,130 @@
+"""A prompt's parts, and the one function that renders them: for scoring, DSPy and export alike."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from unstick.models.base import Answers
+
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+class Item(NamedTuple):
+    """A text, the lines shown beside it, and the lines that the Model has written about it."""
+
+    text: str
+    beside: str = ""
+    written: str = ""
+
+
+class Example(NamedTuple):
+    """An item with its answer."""
+
+    item: Item
+    #: Positions among the answer words.
+    labels: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Wording:
+    """All of a prompt's words that are Unstick's. An export stores them, and so never changes."""
+
+    before: str = "{instruction}\nOptions: {options}"
+    item: str = "{beside}\nText: {text}"
+    cue: str = "Answer:"
+    definition: str = "Definition: {definition}"
+    either: str = "{others} or {last}"
+    #: The answer that no label applies. The second is for a Task with a label called the first.
+    none: tuple[str, str] = ("none", "no label")
+    confidence: str = (
+        "Reply with the answer, then your confidence from 0 to 100, in the form: "
+        "answer | confidence"
+    )
+    write: str = "For the last text, write only the {name}, briefly. {description}"
+
+
+LAYOUTS = {
+    "options": Wording(),
+    "question": Wording("{instruction}\nIs it {either}?"),
+    "quoted": Wording("{instruction} Answer {either}.", '{beside}\n"{text}"'),
+    "text-first": Wording("", '{beside}\nText: "{text}"\n{instruction}\nOptions: {options}'),
+}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """All of a prompt but its item."""
+
+    instruction: str
+    #: The answer word for each label. A prompt that only asks for a text has none.
+    words: tuple[str, ...]
+    descriptions: tuple[str, ...] = ()
+    context: str = ""
+    definition: str = ""
+    examples: tuple[Example, ...] = ()
+    wording: Wording = LAYOUTS["options"]
+    #: A user's own prompt, which takes the place of all but the examples and the instruction.
+    template: str = ""
+    several: bool = False
+    stated_confidence: bool = False
+    #: The labels on offer, where not all of them are.
+    shortlist: tuple[int, ...] = ()
+    #: The name and description of a field to write, in place of choosing an answer.
+    to_write: tuple[str, str] | None = None
+
+    @property
+    def offered(self) -> tuple[int, ...]:
+        return self.shortlist or tuple(range(len(self.words)))
+
+    @property
+    def answers(self) -> Answers:
+        words = tuple(self.words[label] for label in self.offered)
+        return Answers((*words, self._none) if self.several else words, self.several)
+
+    @property
+    def _none(self) -> str:
+        return self.wording.none[self.wording.none[0] in map(str.casefold, self.words)]
+
+    def render(self, item: Item) -> str:
+        wording, words = self.wording, self.answers.words
+        either = {"others": ", ".join(words[:-1]), "last": "".join(words[-1:])}
+        values = {"instruction": self.instruction, "definition": self.definition}
+        values |= {"options": ", ".join(words), "either": fill(wording.either, either)}
+
+        def show(form: str, item: Item) -> str:
+            # On one line, a text cannot pass for the prompt's own "Text:" or "Answer:" lines.
+            text = " ".join(item.text.split())
+            return fill(form, values | {"text": text, "beside": item.beside}).lstrip("\n")
+
+        cue, request = wording.cue, wording.confidence if self.stated_confidence else ""
+        if self.to_write:
+            name, description = self.to_write
+            request = fill(wording.write, {"name": name, "description": description}).strip()
+            cue = f"{name.capitalize()}:"
+        examples = []
+        for example in self.examples:
+            answer = ", ".join(self.words[label] for label in example.labels) or self._none
+            examples += [show(wording.item, example.item), example.item.written]
+            examples.append(f"{wording.cue} {answer}" if words else "")
+
+        unplaced = item._replace(beside="") if "{beside}" in self.template else item
+        if "{text}" in self.template:
+            lines = [self.instruction, *examples, unplaced.beside, show(self.template, item)]
+            return "\n".join(filter(None, [*lines, request]))
+        if self.template:
+            lines = [show(self.template, item), self.instruction]
+        else:
+            question = fill(wording.before, values) if words else self.instruction
+            lines = [self.context, self.definition and fill(wording.definition, values)]
+            lines += [*self._described_labels(), question]
+        lines += [request, *examples, show(wording.item, unplaced), item.written, cue]
+        return "\n".join(filter(None, lines))
+
+    def _described_labels(self) -> list[str]:
+        described = [at for at in self.offered if self.descriptions and self.descriptions[at]]
+        return [f"{self.words[label]}: {self.descriptions[label]}" for label in described]
+
+
+def fill(form: str, values: dict[str, str]) -> str:
+    """One pass, so that braces in a text or in a user's prompt stay as they are."""
+    return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), form)

@@ -1,0 +1,1 @@
+"""Programs that hold parts fitted to labelled rows."""

@@ -1,0 +1,113 @@
+"""The evidence that a panel combines, as named blocks with a row for each item."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.preprocessing import normalize
+
+from unstick.models.encoders.embeddings import MOST_CHARACTERS, Encoder
+from unstick.models.encoders.language import choose_encoder
+from unstick.models.readability import unreadable
+from unstick.objectives import Flags, Floats
+from unstick.programs.predictions import Scores
+from unstick.programs.prompted import PromptProgram
+from unstick.programs.prompts.prompt import Item
+from unstick.programs.trained.readout import Block
+
+ENCODER = "intfloat/e5-small-v2"
+SUREST = 1e-4
+# A character that fewer training texts have was not learnt.
+LEAST_TEXTS = 2
+# Hashed, so that an export holds no vocabulary of the training texts.
+NGRAMS = HashingVectorizer(
+    analyzer="char_wb", ngram_range=(2, 5), n_features=2**16, alternate_sign=False, norm=None
+)
+
+
+@dataclass(frozen=True)
+class TextFeatures:
+    """The features that need no language model: a sentence embedding, and perhaps n-grams."""
+
+    encoder: Encoder
+    #: Each n-gram's inverse document frequency.
+    rarity: Floats | None = None
+    #: The characters of the training texts. An export may lack it.
+    alphabet: str | None = None
+
+    @classmethod
+    def fit(cls, items: Sequence[Item], ngrams: bool = True) -> Self:
+        encoder, rarity = choose_encoder((item.text for item in items), ENCODER), None
+        if ngrams:
+            rarity = np.log((1 + len(items)) / (1 + _counts(items).getnnz(axis=0))) + 1
+        return cls(encoder, rarity, _alphabet(items))
+
+    def unreadable(self, items: Sequence[Item]) -> Flags:
+        """Whether neither the encoder nor the n-grams can read each text."""
+        texts = [item.text.lower() for item in items]
+        lost = unreadable(partial(self.encoder.readable_share, alphabet=self.alphabet), texts)
+        return lost if self.rarity is None else lost & unreadable(self._seen_share, texts)
+
+    def unreadable_out_of_fold(self, items: Sequence[Item], folds: NDArray[np.intp]) -> Flags:
+        """The same for the training items, each by what the other folds hold."""
+        lost = np.zeros(len(items), dtype=bool)
+        for held in (folds == fold for fold in np.unique(folds)):
+            trained = replace(self, alphabet=_alphabet(list(compress(items, ~held))))
+            lost[held] = trained.unreadable(list(compress(items, held)))
+        return lost
+
+    def shortens(self, items: Sequence[Item]) -> Flags:
+        too_long = [max(map(len, item)) > MOST_CHARACTERS for item in items]
+        return self.encoder.shortens([_whole(item) for item in items]) | too_long
+
+    def _seen_share(self, words: Sequence[str]) -> list[float]:
+        if self.alphabet is not None:
+            return [sum(map(self.alphabet.__contains__, word)) / len(word) for word in words]
+        # Unseen n-grams share hashes with seen ones, so this is only the second best evidence.
+        assert self.rarity is not None
+        unseen = self.rarity == self.rarity.max()
+        return list(1.0 * (NGRAMS.transform(words) @ unseen == 0))
+
+    def __call__(self, items: Sequence[Item]) -> dict[str, Block]:
+        blocks = {"embedding": self.encoder.embed([_whole(item) for item in items])}
+        if self.rarity is not None:
+            counts = _counts(items)
+            counts.data = (1 + np.log(counts.data)) * self.rarity[counts.indices]
+            blocks["ngrams"] = normalize(counts)
+        return blocks
+
+
+def ask(
+    name: str, question: PromptProgram, items: Sequence[Item], state: bool
+) -> tuple[dict[str, Block], Scores]:
+    """Its answers' log-odds, and perhaps the hidden states. An invalid answer favours no label."""
+    scores, replies = question.ask(items, state)
+    chance = 0.5 if question.task.multilabel else 1 / len(question.task.labels)
+    known = np.nan_to_num(scores.probabilities, nan=chance)
+    blocks = {f"answer {name}": logit(np.clip(known, SUREST, 1 - SUREST))}
+    if state:
+        size = max(len(reply.state) for reply in replies)
+        states = b"".join(reply.state or bytes(size) for reply in replies)
+        vectors = np.frombuffer(states, np.float16).reshape(len(items), -1)
+        blocks[f"state {name}"] = vectors.astype(np.float32)
+    return blocks, scores
+
+
+def _alphabet(items: Sequence[Item]) -> str:
+    counts = Counter(character for item in items for character in set(_whole(item).lower()))
+    return "".join(sorted(character for character, texts in counts.items() if texts >= LEAST_TEXTS))
+
+
+def _whole(item: Item) -> str:
+    return f"{item.text[:MOST_CHARACTERS]}\n{item.beside[:MOST_CHARACTERS]}".strip()
+
+
+def _counts(items: Sequence[Item]) -> Any:
+    return NGRAMS.transform(map(_whole, items))

@@ -1,0 +1,63 @@
+"""The card of an export: what it is, how well it did, and how to use it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unstick.evaluation.keys import Key, rows_of
+from unstick.objectives import Counts, accuracy, macro_f1, tally
+from unstick.programs.predictions import Outcome
+from unstick.programs.program import Program
+from unstick.programs.prompted import PromptProgram
+from unstick.programs.state import own_class
+from unstick.programs.trained.panel import Panel
+from unstick.tracking.exports.quotes import count_quoted
+from unstick.tracking.findings import FIGURES, Findings
+from unstick.tracking.templating import template
+
+
+def card(program: Program, key: Key, findings: Findings, training: Sequence[str]) -> str:
+    """The text of an export's README.md. `training` holds the training texts."""
+    row = rows_of(findings.tables["results"], key).iloc[0]
+    predictions = rows_of(findings.predictions, key)
+    outcome = Outcome(predictions)
+    tallies = tally(outcome.gold, outcome.chosen, outcome.valid)
+    counts = Counts.of(predictions["count"].to_numpy(float) @ tallies, outcome.multilabel)
+    per_row = {"rows": int(counts.items[0]), "accuracy": accuracy(counts), "f1": macro_f1(counts)}
+    single = isinstance(program, PromptProgram) and program.has_one_prompt
+    return template("card.md.jinja").render(
+        row=row,
+        task=program.task,
+        model=program.model.record if program.model else None,
+        facts=findings.facts,
+        data=findings.facts["datasets"][key.dataset],
+        notes=[*findings.notes, *program.notes()],
+        figures={name: FIGURES[name] for name in FIGURES if np.isfinite(row.get(name, np.nan))},
+        per_row=per_row,
+        interface=program.interface,
+        own_class=own_class(program),
+        top_logprobs=getattr(program.model, "top_logprobs", None),
+        holds=_holds(program, training, row["kind"] == "trained"),
+        words=list(program.fitted_prompt.answers.words) if single else None,
+        shifts=list(program.rule.shifts or [0.0] * len(program.task.labels)),
+    )
+
+
+def _holds(program: Program, training: Sequence[str], trained: bool) -> str:
+    """What the folder gives away of the training texts."""
+    sentences = []
+    if isinstance(program, Panel):
+        sentences.append(
+            "None as an example, though a question may quote a word that the model used for some. "
+            "`parts.npz` has weights fitted on all of them, and `program.json` their alphabet."
+        )
+    elif count := sum(len(predictor.demos) for predictor in program.predictors()):
+        sentences.append(f"The {count:,} examples that it shows or draws from, word for word.")
+    if quoted := count_quoted(program, training):
+        sentences.append(
+            f"The wording of the prompt or the task quotes {quoted:,} of the training texts, "
+            "whole or in part."
+        )
+    if trained:
+        sentences.append("If there is a `best-prompt` folder in this one, see its own card too.")
+    return " ".join(sentences) or "None."

@@ -1,0 +1,47 @@
+"""From an export back to a Program, on the Model that it was measured on."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from unstick.models.base import LOCAL, Model
+from unstick.models.opening import address_of, budget_of, check_addresses, open_model
+from unstick.models.spending import confirm
+from unstick.own_code import own_object
+from unstick.programs.program import Program
+from unstick.programs.rule import Rule
+from unstick.programs.state import from_parts, upgraded
+from unstick.settings import Access
+from unstick.tracking.exports.export import read_export
+
+
+def load_program(folder: Path, model: Any, access: Access, module: Any = None) -> Program:
+    """The Program in an export. `module` is the user's own class or module, if it is of one."""
+    stored, task, arrays = read_export(folder.expanduser())
+    opened = _open(stored.model, model, access) if stored.model else None
+    own = module and own_object(module, "named_predictors")
+    program = from_parts(stored.kind, upgraded(stored.settings, task), arrays, task, opened, own)
+    return program.with_rule(Rule(task.multilabel, tuple(stored.shifts)))
+
+
+def _open(record: dict[str, str], named: Any, access: Access) -> Model:
+    name = named or record.get("name", "")
+    if not isinstance(name, str) or name.startswith(LOCAL):
+        if access.precision == "auto" and record.get("precision") == "fp32":
+            access = replace(access, precision="fp32")
+        return open_model(name, access, budget_of(access), record.get("revision"))
+
+    # An export can come from anyone, so only the user can say that texts may go to its address.
+    check_addresses([name], access)
+    given = address_of(name, access)
+    if not (given or access.dry_run or (named and not record.get("api_base"))):
+        address = record.get("api_base") or f"the provider {name.partition('/')[0]}"
+        confirm(f"This Program sends your texts to {name} at {address}.", access)
+    reach = replace(
+        access,
+        api_base=given or record.get("api_base") or None,
+        confidence="stated" if record.get("confidence") == "stated" else "auto",
+    )
+    model: Any = open_model(name, reach, budget_of(access))
+    model.expected = record.get("served")
+    return model  # type: ignore[no-any-return]

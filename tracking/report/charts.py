@@ -1,0 +1,91 @@
+"""The figures of a comparison, for the winner's Model."""
+
+from typing import Literal
+
+import pandas as pd
+
+from unstick.evaluation.breakdowns import by_confidence
+from unstick.evaluation.keys import KEY, REFERENCE, Key, informative, rows_of, unthresholded
+from unstick.evaluation.measures import reliability
+from unstick.programs.predictions import Outcome
+from unstick.tracking.findings import Chart, Plot
+
+MOST_LABELS_DRAWN = 30
+NAMED = "A name that ends in * has a fitted threshold."
+ONLY_INFORMATIVE = "Only conditions that beat guessing are drawn."
+
+
+def plot_by_run(table: pd.DataFrame, x: str, y: str, kind: Literal["points", "lines"]) -> Plot:
+    """A Plot with a series for each Model on each Dataset."""
+    pairs = zip(table["model"], table["dataset"], strict=True)
+    names = [f"{model.rpartition('/')[2]}, {dataset}" for model, dataset in pairs]
+    return Plot(table.assign(run=names), x, y, kind, "run")
+
+
+def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame) -> list[Chart]:
+    """The figures of `optimize` and `compare`, in the report's order."""
+    results = tables["results"]
+    key = Key.of(won := results[results["winner"]].iloc[0])
+    rows = results[results["model"] == key.model]
+    base = rows["base_condition"]
+    rows = rows.assign(name=base.where(rows["condition"] == base, base + "*"))
+    keys = key.sibling(REFERENCE), key.sibling(REFERENCE, threshold=True), key
+    shown = {own.name: rows_of(predictions, own) for own in keys}
+    return [
+        _rescue_against_corruption(informative(rows), won),
+        _quality_against_cost(rows),
+        _rescue_by_confidence(shown, set(informative(rows)["condition"]) - {REFERENCE}),
+        _reliability(shown),
+        _confusion(Outcome(shown[key.name]), key.name),
+        _trials(tables["trials"].merge(unthresholded(rows)[KEY])),
+    ]
+
+
+def _rescue_against_corruption(rows: pd.DataFrame, won: pd.Series) -> Chart:
+    guide = "break-even", won["reference_right"] / max(won["reference_errors"], 1)
+    plot = Plot(rows, "corruption", "rescue", series="kind", names="name", guide=guide)
+    caption = "Above the dashed line, a condition fixes more answers than it breaks."
+    caption += f" {NAMED} {ONLY_INFORMATIVE}"
+    return Chart("rescue-against-corruption", "Rescue against corruption", caption, plot)
+
+
+def _quality_against_cost(rows: pd.DataFrame) -> Chart:
+    priced = (rows["cost_per_1000"] > 0).any()
+    cost = "dollars for 1,000 items" if priced else "prompt tokens an item"
+    rows = rows.rename(columns={"cost_per_1000" if priced else "tokens_per_item": cost})
+    plot = Plot(rows[rows["fitted"]], cost, "macro_f1", series="kind", names="name")
+    caption = f"What each fitted Program costs to run on new texts. {NAMED}"
+    return Chart("quality-against-cost", "Quality against cost", caption, plot)
+
+
+def _rescue_by_confidence(shown: dict[str, pd.DataFrame], rescuers: set[str]) -> Chart:
+    parts = [
+        by_confidence([own], shown[REFERENCE]).assign(condition=name)
+        for name, own in shown.items()
+        if name in rescuers
+    ]
+    plot = Plot(pd.concat(parts or [pd.DataFrame()]), "confidence", "rescue", "lines", "condition")
+    caption = "The share of zero-shot's errors that are fixed, with 95% intervals."
+    return Chart("rescue-by-confidence", "Rescue by zero-shot's confidence", caption, plot)
+
+
+def _reliability(shown: dict[str, pd.DataFrame]) -> Chart:
+    bins = pd.concat(reliability(Outcome(shown[name])).assign(condition=name) for name in shown)
+    plot = Plot(bins, "confidence", "accuracy", "lines", "condition", guide=("calibrated", 1))
+    caption = "On the dashed line, an answer is right as often as its confidence says."
+    return Chart("reliability", "Reliability", caption, plot)
+
+
+def _confusion(outcome: Outcome, condition: str) -> Chart:
+    labels = outcome.labels
+    counts = pd.DataFrame(outcome.gold.T.astype(int) @ outcome.chosen, labels, labels)
+    commonest = sorted((-outcome.gold.sum(axis=0)).argsort(kind="stable")[:MOST_LABELS_DRAWN])
+    plot = Plot(counts.iloc[commonest, commonest], "predicted", "gold", "heatmap")
+    caption = f"Test items by gold and predicted label, for up to {MOST_LABELS_DRAWN} labels."
+    return Chart("confusion", f"Confusion of {condition}", caption, plot)
+
+
+def _trials(trials: pd.DataFrame) -> Chart:
+    plot = Plot(trials, "trial", "score", "lines", "condition")
+    caption = "The objective on training rows. Their number differs from trial to trial."
+    return Chart("progress", "The optimizers' trials", caption, plot)

@@ -1,0 +1,1 @@
+"""From raw values and coders' votes to gold labels."""

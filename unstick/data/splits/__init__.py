@@ -1,0 +1,1 @@
+"""Training, validation and test rows, with no leak between them."""

@@ -1,0 +1,1 @@
+"""Measures, intervals, tests and the verdict: pure functions of Predictions."""

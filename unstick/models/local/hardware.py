@@ -1,0 +1,60 @@
+"""The choice of device, precision and batches for this machine's hardware."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import torch
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "mixed": torch.bfloat16}
+# The share of a full batch at which padding costs more than starting another.
+MOST_PADDING = 0.08
+
+
+def best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def best_precision(device: str) -> str:
+    """bf16 only where the hardware computes in it: emulated, it is slower than fp32."""
+    if device == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    features = torch.cpu.get_capabilities()
+    native = features.get("avx512_bf16") and features.get("avx512_vnni")
+    return "mixed" if has_onednn(device) and native else "fp32"
+
+
+@cache
+def has_onednn(device: str) -> bool:
+    """Whether this is an x86 processor, for which torch has oneDNN's matrix products."""
+    x86 = bool(torch.cpu.get_capabilities().get("avx2"))
+    return device == "cpu" and x86 and torch.backends.mkldnn.is_available()
+
+
+def tokens_a_batch(device: str) -> int:
+    # A CPU is fastest while a batch's activations stay in its cache; a GPU wants far more at once.
+    return 1024 if device == "cpu" else 8192
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has an error class for it."""
+    return any(sign in str(error) for sign in ("out of memory", "can't allocate memory"))
+
+
+def batches(sizes: Sequence[int], limit: int, only: Sequence[int] = ()) -> Iterator[list[int]]:
+    """Positions in `sizes`, all or `only` some, in batches of like length, shortest first.
+
+    With its padding a batch fits `limit`, or else it holds one item.
+    """
+    batch: list[int] = []
+    total = 0
+    for position in sorted(only or range(len(sizes)), key=sizes.__getitem__):
+        padded = len(batch) * sizes[position]
+        if batch and (padded + sizes[position] > limit or padded - total > limit * MOST_PADDING):
+            yield batch
+            batch, total = [], 0
+        batch.append(position)
+        total += sizes[position]
+    if batch:
+        yield batch
