@@ -6,7 +6,7 @@ import pandas as pd
 
 from unstick.data.load import load_dataset
 from unstick.objectives import Objective
-from unstick.programs.examples import draw_examples
+from unstick.programs.examples import draw_examples, example_count
 from unstick.programs.handwritten import hand_written
 from unstick.programs.items import as_items
 from unstick.programs.prompts import window
@@ -27,7 +27,7 @@ class Case:
 
     def program(self, model):
         """The definition prompt; for a decoder-only model, with examples too."""
-        examples = draw_examples(self.rows[-100:], self.task, 0)
+        examples = draw_examples(self.rows[-100:], self.task, 0, example_count(self.task))
         shown = () if model.checkpoint.config.is_encoder_decoder else examples
         program = hand_written(self.task, model, self.task.definition, shown)
         return program.with_rule(Rule(self.task.multilabel, self.shifts))
@@ -40,7 +40,7 @@ class Case:
     def for_peers(self, model, rows):
         """The very prompts that Unstick's tokenizer gets, and each answer's first token."""
         prompt, items = self.program(model).fitted_prompt, as_items(rows)
-        rendered, _ = window.fit_texts([prompt] * len(items), items, model)
+        rendered = [query.text for query in window.fit([prompt] * len(items), items, model)]
         firsts = [tokens[0] for tokens in model.tokenizer.answers(prompt.answers.words)]
         return model.tokenizer.as_sent(rendered), firsts
 

@@ -36,10 +36,11 @@ def _job(size):
     [job] = Study("speed", ["gametox"], settings).jobs(lambda data: [])
     setup, test, start = job.setup, job.plan.splits[0].test, job.setup.prompt()
     shots = setup.prompt(examples=True).predict.demos
+    [proposed] = setup.proposer.propose(start, shots, 5, 0).instructions
     plain = {
         "labels": setup.task.names,
         "definition": setup.task.definition,
-        "instructions": [start.instruction, *setup.proposer.propose(start, shots, 5, 0)],
+        "instructions": [start.instruction, *proposed],
         "examples": [(shot.text, shot.label) for shot in shots],
         "train": setup.searchable[["text", "gold"]].to_numpy().tolist(),
         "test": test[["text", "gold"]].to_numpy().tolist(),
