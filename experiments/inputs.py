@@ -55,7 +55,6 @@ def notes_on(dataset: Dataset, plan: Plan) -> list[str]:
     items = sum(len(split.test) for split in plan.splits)
     each = " in a fold," if len(plan.splits) > 1 else ""
     notes = [
-        *dataset.notes,
         *plan.notes,
         f"{len(plan.splits[0].train):,} training rows{each} and {items:,} test items; figures are "
         "per distinct text. That can detect a difference of roughly "

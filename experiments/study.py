@@ -90,6 +90,8 @@ class Study:
     def jobs(self, conditions: Callable[[Dataset], Sequence[Condition]]) -> list[Job]:
         settings, plans = self.settings, []
         for dataset in self.datasets:
+            # First, so that rows too few to split are still accounted for.
+            self.note(*(f"{dataset.name}: {note}" for note in dataset.notes))
             chosen = conditions(dataset)
             objective = Objective.parse(settings.objective, dataset.task)
             for seed in range(settings.seed, settings.seed + settings.repeats):

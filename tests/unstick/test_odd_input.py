@@ -155,3 +155,10 @@ def test_results_folders_can_be_compared(store):
     assert {"definition", "few-shot"} < set(
         unstick.compare("definition", "few-shot").table["condition"]
     )
+
+
+def test_what_was_read_is_said_even_if_it_is_too_little_to_split(capsys):
+    rows = pd.DataFrame({"text": ["gg", "wp", "noob"], "label": ["kind", "kind", "rude"]})
+    with pytest.raises(UnstickError):
+        unstick.optimize(rows, model=Scripted(None))
+    assert "'kind' 2" in capsys.readouterr().err
