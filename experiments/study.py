@@ -3,7 +3,6 @@
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -101,13 +100,21 @@ class Study:
 
         writer = settings.proposer and open_model(settings.proposer, settings, self.budget)
         jobs = []
-        options: Any = {"effort": settings.effort, "max_corruption": settings.max_corruption}
         for model in self.open_models():
             proposer = Proposer.choose(writer, model)
             for dataset, chosen, objective, seed, plan in plans:
                 self._check_fit(dataset, plan, model, chosen)
-                setup = Setup(dataset.task, model, plan.splits[0].train, objective, seed, proposer)
-                setup = replace(setup, modules=self.modules, **options)
+                setup = Setup(
+                    task=dataset.task,
+                    model=model,
+                    train=plan.splits[0].train,
+                    objective=objective,
+                    seed=seed,
+                    proposer=proposer,
+                    effort=settings.effort,
+                    max_corruption=settings.max_corruption,
+                    modules=self.modules,
+                )
                 jobs.append(Job(dataset, plan, setup, chosen))
         return jobs
 
@@ -120,7 +127,8 @@ class Study:
                     name = f"{condition.name}, {job.setup.model.name} on {job.dataset.name}"
                     with self.progress.step(name, job.setup.model, calls, tokens):
                         run.entries.extend(run_condition(condition, job.setup, job.plan))
-                    self.note(*{MULTILINGUAL_NOTE} & set(run.entries[-1].fits[0].program.notes()))
+                    if MULTILINGUAL_NOTE in run.entries[-1].fits[0].program.notes():
+                        self.note(MULTILINGUAL_NOTE)
         return self.runs[-len(jobs) :]
 
     def conduct(

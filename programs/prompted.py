@@ -72,7 +72,8 @@ class PromptProgram(Program):
     @property
     def model(self) -> Model:
         """As in DSPy: the predictor's LM, or else, once an optimizer resets that, the context's."""
-        lm = self.predict and (self.predict.lm or dspy.settings.lm)
+        predict = self.predict
+        lm = predict and (predict.lm or dspy.settings.lm)
         return as_model(lm) if lm else self._model
 
     @property

@@ -24,7 +24,8 @@ def simba(setup: Setup) -> PromptProgram:
         max_demos=search.demos,
         prompt_model=proposer.lm(setup.seed),
     )
-    if not proposer.model:
-        optimizer.strategies = [s for s in optimizer.strategies if "demo" in s.__name__]
-    said = [proposer.name] if proposer.model else ["", NO_ADVICE]
-    return search.run(partial(optimizer.compile, trainset=search.scored, seed=setup.seed), *said)
+    compile_ = partial(optimizer.compile, trainset=search.scored, seed=setup.seed)
+    if proposer.model:
+        return search.run(compile_, proposer.name)
+    optimizer.strategies = [s for s in optimizer.strategies if "demo" in s.__name__]
+    return search.run(compile_, "", NO_ADVICE)

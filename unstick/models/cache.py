@@ -13,6 +13,13 @@ from filelock import FileLock
 from unstick.errors import UnstickError
 from unstick.folders import cache_folder
 
+# An unchanged entry is not written again, so that a cached run works on a full disk.
+UPSERT = """
+    INSERT INTO entries VALUES (?, ?, ?)
+    ON CONFLICT (key) DO UPDATE SET value = excluded.value, checksum = excluded.checksum
+    WHERE value IS NOT excluded.value OR checksum IS NOT excluded.checksum
+"""
+
 
 class Cache:
     """A key-value store in one SQLite file, which threads and processes can share.
@@ -31,11 +38,9 @@ class Cache:
         return {key: value for key, value, crc in rows if zlib.crc32(key + (value or b"")) == crc}
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
-        # What is there already is not written, so that a cached run works on a full disk.
-        new = values.items() - self.get(list(values)).items()
-        rows = [(key, value, zlib.crc32(key + value)) for key, value in new]
+        rows = [(key, value, zlib.crc32(key + value)) for key, value in values.items()]
         with self._transaction() as store:
-            store.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
+            store.executemany(UPSERT, rows)
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
