@@ -44,6 +44,8 @@ class Condition:
     fits_rule: bool = True
     #: Whether its prompt is the same whatever the training rows.
     fixed: bool = False
+    #: Whether it reads the hidden states of zero-shot and definition on the training rows.
+    reads_states: bool = False
 
     def as_it_answers(self) -> "Condition":
         return replace(self, fits_rule=False)
@@ -127,6 +129,7 @@ BUILT_IN = [
         typical=Setup.prompt,
         calls_an_item=3,
         search_calls=lambda setup: SCREENING_CALLS,
+        reads_states=True,
     ),
 ]
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from unstick.data.dataset import Dataset
 from unstick.data.splits.plan import Plan
+from unstick.evaluation.keys import REFERENCE
 from unstick.experiments.conditions import Condition
 from unstick.models.base import Model
 from unstick.models.lm import WRITING_TOKENS
@@ -38,7 +39,11 @@ class Job:
         splits, final = self.plan.splits, self.plan.final
         items = sum(len(split.test) for split in splits)
         if len(splits) == 1:
-            items += len(final) if condition.fits_rule else 0
+            is_screened = condition.name == REFERENCE and self.setup.model.may_refuse
+            on_all = is_screened or condition.calls_an_item > 1
+            items += condition.fits_rule * (
+                len(final) if on_all else int(self.setup.rule_rows.sum())
+            )
         elif not condition.fixed:
             items += len(final) + sum(len(split.train) for split in splits if condition.fits_rule)
         calls = items * condition.calls_an_item + self.searches * condition.search_calls(self.setup)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from unstick.data.dataset import CODER
 from unstick.data.splits.plan import Plan
+from unstick.data.splits.sampling import strata, stratum_weights
 from unstick.data.wording import counted
 from unstick.errors import UnstickError
 from unstick.evaluation.keys import REFERENCE
@@ -17,6 +18,7 @@ from unstick.experiments.conditions import Condition
 from unstick.models.readability import check_answers
 from unstick.models.usage import Meter
 from unstick.optimizers.setup import Setup
+from unstick.programs.items import as_items
 from unstick.programs.predictions import Scores
 from unstick.programs.program import Program
 from unstick.programs.prompted import PromptProgram
@@ -81,6 +83,13 @@ def run_condition(condition: Condition, setup: Setup, plan: Plan) -> list[Condit
     return [ConditionResult(t, condition, setup, fits[t], pooled[t], *spent) for t in fits]
 
 
+def read_states(condition: Condition, setup: Setup) -> None:
+    """Take a prompt's states in the pass that gives its answers, so a panel needs no second."""
+    if condition.name in (REFERENCE, "definition") and setup.model.layers:
+        prompt = setup.prompt(definition=condition.name != REFERENCE)
+        prompt.ask(as_items(setup.train), [setup.model.layers])
+
+
 def final_program(entry: ConditionResult, plan: Plan) -> Program:
     """The Program to ship. After cross-validation it is fitted again, on all rows."""
     if len(plan.splits) == 1:
@@ -104,14 +113,18 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[bool, F
         return {False: Fitted(program, validate(program.rule, program.search.out_of_fold))}
 
     if condition.name == REFERENCE:
-        check_answers(program.score(train[:FIRST_LOOK]).status, setup.model, condition.name)
-    scores = program.score(train)
-    _check(scores, condition, setup)
-    own = Rule(objective.multilabel)
-    unseen = ~_shown_as_examples(program, train)
+        check_answers(
+            program.score(train[setup.rule_rows][:FIRST_LOOK]).status, setup.model, condition.name
+        )
+    scored, scores = setup.rule_rows, Scores.blank(len(train), len(setup.task.labels))
+    scores.place(scored, answered := program.score(train[scored]))
+    _check(answered, condition, setup)
+    own, labels = Rule(objective.multilabel), strata(train, setup.task)
+    unseen = scored & ~_shown_as_examples(program, train)
 
     def fit(rows: np.ndarray) -> Rule:
-        return Rule.fit(scores.probabilities[rows], gold[rows], objective)
+        weights = stratum_weights(labels, rows)
+        return Rule.fit(scores.probabilities[rows], gold[rows], objective, weights)
 
     # The rule that is validated has not seen the validation rows. The one that ships has.
     return {
@@ -128,7 +141,7 @@ def beside_items(rows: pd.DataFrame, decided: pd.DataFrame) -> pd.DataFrame:
 def _screened(condition: Condition, setup: Setup) -> Setup:
     """Mark the rows that the Model refuses. As examples, they would block every prompt."""
     while setup.model.may_refuse and not condition.fixed and condition.calls_an_item:
-        # Where rules are fitted, zero-shot has answered every row already.
+        # Where rules are fitted, zero-shot is asked about most of these rows anyway.
         rows, bare = setup.searchable, setup.prompt(definition=False)
         if not condition.fits_rule:
             typical: Any = condition.typical(setup)

@@ -17,7 +17,7 @@ from unstick.experiments.conditions import Condition
 from unstick.experiments.inputs import load, notes_on, planned
 from unstick.experiments.preview import Job
 from unstick.experiments.result import Result
-from unstick.experiments.runner import run_condition
+from unstick.experiments.runner import read_states, run_condition
 from unstick.experiments.tables import Run, labelled_only, split_table, tabulate
 from unstick.models.base import Model
 from unstick.models.budget import BudgetError
@@ -38,6 +38,9 @@ from unstick.tracking.findings import RESULTS_FORMAT, Chart, Findings
 from unstick.tracking.folder import UNFINISHED, check_folder, results_folder
 from unstick.tracking.runs import ParentRun
 
+SMALL_MODEL_NOTE = (
+    "So small a model gains little from prompts. Try --model hf/HuggingFaceTB/SmolLM3-3B (6 GB)."
+)
 RECORDED_SETTINGS = ("seed", "objective", "effort", "repeats")
 LIBRARIES = ("unstick", "dspy", "transformers", "torch", "scikit-learn", "optuna", "mlflow")
 
@@ -126,6 +129,8 @@ class Study:
                 for condition, (calls, tokens) in zip(job.conditions, own, strict=True):
                     name = f"{condition.name}, {job.setup.model.name} on {job.dataset.name}"
                     with self.progress.step(name, job.setup.model, calls, tokens):
+                        if any(other.reads_states for other in job.conditions):
+                            read_states(condition, job.setup)
                         run.entries.extend(run_condition(condition, job.setup, job.plan))
                     if MULTILINGUAL_NOTE in run.entries[-1].fits[0].program.notes():
                         self.note(MULTILINGUAL_NOTE)
@@ -191,6 +196,8 @@ class Study:
         asked = [condition for condition in conditions if condition.name != REFERENCE]
         needed = not asked or any(condition.calls_an_item for condition in asked)
         self.note(*check_readable(model, plan.splits[0].test["text"], dataset.name, needed))
+        if needed and model.name == DEFAULT_MODEL:
+            self.note(SMALL_MODEL_NOTE)
         if dataset.in_flan_training and "flan" in model.name.lower():
             self.note(
                 f"{model.name} was trained on some of {dataset.name}, which may flatter it here."

@@ -1,5 +1,6 @@
 """The source of new instructions for every optimizer."""
 
+import copy
 import random
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
@@ -9,6 +10,7 @@ from dspy.propose import GroundedProposer
 from dspy.propose.grounded_proposer import TIPS
 
 from unstick.models.base import Model
+from unstick.models.gathering import gathered
 from unstick.models.lm import as_lm, as_model
 from unstick.optimizers.guard import guarded
 from unstick.programs.program import BUILT_IN
@@ -89,19 +91,25 @@ class Proposer:
     ) -> list[list[str]]:
         assert self.model
         shown = [dspy.Example(example.toDict(), augmented=True) for example in examples]
-        proposals: list[list[str]] = [[] for _ in program.predictors()]
+        predictors = program.predictors()
+
+        def write(asked: tuple[int, int]) -> str:
+            (at, seed), own = asked, copy.copy(proposer)
+            own.rng = random.Random(seed)
+            demos = {at: [[], own.rng.sample(shown, min(3, len(shown)))]}
+            tip = own.rng.choice(list(TIPS.values()))
+            with suppress(dspy.AdapterParseError):
+                propose = own.propose_instruction_for_predictor
+                return str(propose(program, predictors[at], at, demos, 1, {}, tip)).strip()
+            return ""
+
+        asked = [(at, rng.getrandbits(32)) for at in [*range(len(predictors))] * count]
         with guarded(self.model, CodebookAdapter(program)):
             # Reading our source code would tell it nothing about the task.
             options = {"program_aware": False, "use_instruct_history": False, "rng": rng}
             proposer = GroundedProposer(self.lm(0), program, examples[:SUMMARISED], **options)
-            propose = proposer.propose_instruction_for_predictor
-            for at, predictor in [*enumerate(program.predictors())] * count:
-                demos = {at: [[], rng.sample(shown, min(3, len(shown)))]}
-                tip = rng.choice(list(TIPS.values()))
-                with suppress(dspy.AdapterParseError):
-                    proposal = propose(program, predictor, at, demos, 1, {}, tip)
-                    proposals[at].append(proposal.strip())
-        return proposals
+            written = gathered(write, asked)
+        return [written[at :: len(predictors)] for at in range(len(predictors))]
 
 
 class CodebookAdapter(dspy.XMLAdapter):  # type: ignore[misc]

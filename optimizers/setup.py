@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from unstick.data.splits.sampling import strata
 from unstick.models.base import Model
-from unstick.objectives import Objective
+from unstick.objectives import Flags, Objective
 from unstick.optimizers.proposer import Proposer
 from unstick.programs.examples import draw_examples, example_count
 from unstick.programs.handwritten import from_template, hand_written
@@ -16,6 +18,9 @@ from unstick.task import Task
 
 #: For each effort, the labelling calls of a search. The sizes are about those of MIPROv2.
 SEARCH_CALLS = {"light": 700, "medium": 2200, "heavy": 7000}
+# A rule is fitted on so many rows of a label besides the validation rows, or on a tenth of all rows
+# if that is more. In simulations, the other rows of a common label added 0.001 to macro-F1.
+RULE_ROWS_A_LABEL = 100
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,14 @@ class Setup:
     def searchable(self) -> pd.DataFrame:
         """The rows that a search may use. The validation rows are for choosing among Conditions."""
         return self.train[~self.train["validation"] & ~self.train["text"].isin(self.blocked)]
+
+    @property
+    def rule_rows(self) -> Flags:
+        """Which training rows each prompt is scored on, to fit its rule and to validate it."""
+        held, labels = self.train["validation"].to_numpy(), strata(self.train, self.task)
+        shuffled = pd.Series(labels)[~held].sample(frac=1, random_state=self.seed)
+        taken = shuffled.groupby(shuffled).head(max(RULE_ROWS_A_LABEL, len(held) // 10))
+        return held | np.isin(np.arange(len(held)), taken.index)
 
     def prompt(self, definition: bool = True, examples: bool | int = False) -> PromptProgram:
         """A hand-written prompt, with no examples, the usual number (True), or so many."""

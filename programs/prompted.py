@@ -49,8 +49,6 @@ class PromptProgram(Program):
     and its probabilities are those of the last predictor that chose among the Task's labels.
     """
 
-    #: Whether an answer within rounding of the rule's cut is scored again at full precision.
-    settles_close_calls = True
     _model: Model
 
     def __init__(
@@ -160,8 +158,12 @@ class PromptProgram(Program):
         """Examples under the names of its own fields."""
         return [self.interface.example(example, self.task.columns.show) for example in examples]
 
+    @property
+    def placeholder(self) -> Item:
+        return Item("{text}", "{beside}" if len(self.interface.inputs) > 1 else "")
+
     def describe(self) -> str:
-        item = Item("{text}", "{beside}" if len(self.interface.inputs) > 1 else "")
+        item = self.placeholder
         if self.is_lone:
             return self.fitted_prompt.render(item)
         steps = [f"{name} asks:\n{prompt.render(item)}" for name, prompt in self.prompts]
@@ -176,16 +178,16 @@ class PromptProgram(Program):
                 notes.append(f"Only {kept} of its {asked} examples fit the model's window.")
         return notes
 
-    def ask(self, items: Sequence[Item], state: bool = False) -> tuple[Scores, list[Reply]]:
+    def ask(self, items: Sequence[Item], depths: Sequence[int] = ()) -> tuple[Scores, list[Reply]]:
         """A lone predictor's answers and perhaps hidden states, as evidence for a panel."""
-        answers = self._answer_all(items, state)
-        return self._scores(items, answers, settle=False), [answer.reply for answer in answers]
+        answers = self._answer_all(items, depths)
+        return self._scores(items, answers), [answer.reply for answer in answers]
 
     def _predict(self, item: Item, inputs: dict[str, Any]) -> dspy.Prediction:
         if not item.text.strip():
             return super()._predict(item, inputs)
         answer = self._call(item, inputs)
-        scores = self._scores([item], [answer], self.settles_close_calls)
+        scores = self._scores([item], [answer])
         if rollout := getattr(self.predict and self.predict.lm, "kwargs", {}).get("rollout_id"):
             # DSPy asks for another sample. Gumbel noise draws the label from its probabilities.
             rng = np.random.default_rng([rollout, crc32(item.text.encode())])
@@ -203,21 +205,21 @@ class PromptProgram(Program):
         else:
             with dspy.context(trace=None):
                 answers = gathered(partial(self._call, catching=Exception), items)
-        return self._scores(items, answers, self.settles_close_calls)
+        return self._scores(items, answers)
 
     def _queries(self, items: Sequence[Item]) -> list[Query]:
         return self.adapter.queries(self.prompt, items)
 
-    def _answer_all(self, items: Sequence[Item], state: bool = False) -> list[Answer]:
+    def _answer_all(self, items: Sequence[Item], depths: Sequence[int] = ()) -> list[Answer]:
         shown = self.task.columns.show
         if [*self.interface.inputs.values()][1:] != [*map(str.strip, shown)]:
             items = [self.interface.item(self.interface.fields(item, shown)) for item in items]
         queries = self._queries(items)
-        texts, words = [query.text for query in queries], [q.prompt.answers for q in queries]
+        chats, words = [query.chat for query in queries], [q.prompt.answers for q in queries]
         if self.style.written:
-            replies = write_answers(self.model, texts, words)
+            replies = write_answers(self.model, list(map(str, chats)), words)
         else:
-            replies = self.model.score(texts, words, state)
+            replies = self.model.score(chats, words, depths)
         return [Answer(q, reply, q.shortened) for q, reply in zip(queries, replies, strict=True)]
 
     def _call(self, item: Item, inputs: Any = None, catching: Any = ()) -> Answer:
@@ -249,15 +251,8 @@ class PromptProgram(Program):
         shares = np.where(chosen, CERTAIN, (1 - CERTAIN) / (len(chosen) - 1))
         return Answer(None, Reply(probabilities=tuple(shares)), adapter.shortened, outputs)
 
-    def _scores(self, items: Sequence[Item], answers: list[Answer], settle: bool) -> Scores:
+    def _scores(self, items: Sequence[Item], answers: list[Answer]) -> Scores:
         scores, model = self._as_scores(answers), self.model
-        if settle and model.rounding and not self.style.written:
-            close = self.rule.gaps(scores.probabilities) < model.rounding
-            if again := [answer.query for answer in compress(answers, close) if answer.query]:
-                texts, words = [q.text for q in again], [q.prompt.answers for q in again]
-                exact = model.unrounded.score(texts, words)
-                close &= [answer.query is not None for answer in answers]
-                scores.place(close, self._as_scores(list(map(Answer, again, exact))))
         scores.shortened[:] = [answer.shortened for answer in answers]
         texts = [item.text for item in items]
         scores.mark_unreadable(unreadable(model.readable_share, texts))

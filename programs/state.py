@@ -55,7 +55,8 @@ def to_parts(program: Program) -> tuple[str, Settings, Arrays]:
 
     assert isinstance(program, PromptProgram)
     module = program.module
-    settings["style"] = asdict(program.style)
+    # As it was measured, even if a server later learns to take a prefill.
+    settings["style"] = asdict(program.style) | {"prefill": program.adapter.prefills}
     if name := own_class(program):
         settings |= {"class": name, "state": module.dump_state()}
         return "module", settings | {"models": _other_models(program)}, {}
@@ -120,7 +121,7 @@ def upgraded(settings: Settings, task: Task, interface: Interface | None = None)
         for own in settings["questions"].values():
             own["prompt"] = upgraded(own["prompt"], Task(**own["task"]))
         return settings
-    style, instruction = dict(settings["form"]), settings["instruction"]
+    style, instruction = settings["form"] | {"prefill": False}, settings["instruction"]
     before, item = {
         "options": ("{instruction}\nOptions: {options}", "{beside}\nText: {text}"),
         "question": ("{instruction}\nIs it {either}?", "{beside}\nText: {text}"),

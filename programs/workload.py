@@ -41,7 +41,7 @@ def workload(program: Program, rows: pd.DataFrame, count: int) -> tuple[int, int
         parts += [alike[start : start + step] for start in range(0, len(alike), step)]
     typical, tokens = [part[len(part) // 2] for part in parts], 0.0
     for prompt in prompts:
-        texts = [query.text for query in window.fit([prompt] * len(parts), typical, program.model)]
+        texts = [str(q.chat) for q in window.fit([prompt] * len(parts), typical, program.model)]
         tokens += np.average(program.model.count_tokens(texts), weights=list(map(len, parts)))
         tokens += OUTPUT_PRICE * FIELD_TOKENS / 2 if prompt.to_write else 0
     return count * len(prompts), int(count * tokens)

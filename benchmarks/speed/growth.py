@@ -32,11 +32,11 @@ TASK = unstick.Task(labels=["toxic", "normal"], definition="A message is toxic i
 class Instant(Model):
     identity = property(lambda self: {"model": "instant"})
 
-    def _score(self, requests, state):
+    def _score(self, requests, depths):
         shares = (zlib.crc32(prompt.encode()) / 2**32 for prompt, _ in requests)
         yield {at: Reply(probabilities=(share, 1 - share)) for at, share in enumerate(shares)}
 
-    def _generate(self, prompts, sampling):
+    def _generate(self, requests):
         raise NotImplementedError
 
 

@@ -1,79 +1,171 @@
 """The fastest ways to label without Unstick that we know. Each reads the answers' first tokens.
 
 As a script, it labels a file: python peers.py PEER REPOSITORY PROMPTS.json OUTPUT.json
+Each peer imports only its own library.
 """
 
-import copy
+import ctypes
 import json
 import os
 import sys
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-import torch
-import transformers
+from huggingface_hub import try_to_load_from_cache
 from measuring import KEPT
+from tokenizers import Tokenizer
 
-# Faster than 2,048 for transformers on flan-t5-base with 2 cores. It is not tuned for the others.
-TOKENS_A_BATCH = 768
+THREADS = os.cpu_count()
 
 
 class Peer:
-    def __init__(self, repository):
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
-        self.seq2seq = transformers.AutoConfig.from_pretrained(repository).is_encoder_decoder
+    """Each `tokens_a_batch` was the fastest of the sizes from 128 to 1,024 on 2 cores."""
 
-    def shares(self, prompts, answers):
+    def __init__(self, repository):
+        self.tokenizer = Tokenizer.from_file(try_to_load_from_cache(repository, "tokenizer.json"))
+        self.seq2seq, self.prefix = "t5" in repository, []
+
+    def tokens(self, prompts):
+        encoded = self.tokenizer.encode_batch(prompts, add_special_tokens=self.seq2seq)
+        return [one.ids for one in encoded]
+
+    def shares(self, tokens, answers):
         """A row for each prompt, from the token with which each answer starts."""
-        tokens = self.tokenizer(prompts, add_special_tokens=self.seq2seq)["input_ids"]
-        shared = 0 if self.seq2seq else len(os.path.commonprefix(tokens))  # noqa: RUF071
+        prefix = [] if self.seq2seq else os.path.commonprefix(tokens)  # noqa: RUF071
+        if prefix and (not self.prefix or prefix[: len(self.prefix)] != self.prefix):
+            self.cache_prefix(prefix)
+            self.prefix = prefix
         order = np.argsort([len(row) for row in tokens], kind="stable")
-        with torch.inference_mode():
-            logits = self.logits(tokens[0][:shared], [tokens[at][shared:] for at in order], answers)
-        return logits.float().softmax(dim=1).numpy()[np.argsort(order)]
+        batches = self.batches([tokens[at][len(self.prefix) :] for at in order])
+        logits = np.concatenate([self.logits(rows, answers) for rows in batches])
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))[np.argsort(order)]
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def batches(self, rows):
+        batch = []
+        for row in rows:
+            if batch and sum(map(len, batch)) + len(row) > self.tokens_a_batch:
+                yield batch
+                batch = []
+            batch.append(row)
+        yield batch
 
 
 class Transformers(Peer):
-    """bf16, batches sorted by length, one forward pass, and a prefix cache where one can be had."""
+    """bf16. T5 runs in batches sorted by length, and the others packed behind a cached prefix."""
 
     def __init__(self, repository):
+        import torch
+        import transformers
+
         super().__init__(repository)
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        torch.set_grad_enabled(False)
+        # As in Unstick, this keeps glibc from faulting each batch's memory in again.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
         auto = transformers.AutoModelForSeq2SeqLM if self.seq2seq else transformers.AutoModel
-        self.network = auto.from_pretrained(repository, dtype=torch.bfloat16).eval()
+        self.network = auto.from_pretrained(repository, dtype=torch.bfloat16)
+        self.torch, self.tokens_a_batch = torch, 768 if self.seq2seq else 256
 
-    def logits(self, prefix, rows, answers):
-        cache = None if self.seq2seq else self.network(torch.tensor([prefix])).cache
-        parts, start = [], 0
-        while start < len(rows):
-            end = start + 1
-            while end < len(rows) and (end + 1 - start) * len(rows[end]) <= TOKENS_A_BATCH:
-                end += 1
-            batch = self.tokenizer.pad(
-                {"input_ids": rows[start:end]}, padding_side="right", return_tensors="pt"
-            )
-            parts.append(self._batch(batch, cache, answers))
-            start = end
-        return torch.cat(parts)
+    def cache_prefix(self, prefix):
+        self.cache = self.network(self.torch.tensor([prefix]), use_cache=True).cache
 
-    def _batch(self, batch, cache, answers):
-        count = len(batch["input_ids"])
-        if self.seq2seq:
-            first = torch.zeros(count, 1, dtype=torch.long)
-            output = self.network(**batch, decoder_input_ids=first, use_cache=False)
-            return output.logits[:, 0, answers]
-        cache = copy.deepcopy(cache)
-        cache.batch_repeat_interleave(count)
-        states = self.network(batch["input_ids"], cache=cache).last_hidden_state
-        last = states[torch.arange(count), batch["attention_mask"].sum(dim=1) - 1]
-        # SmolLM2's output layer is its embedding table.
-        return last.float() @ self.network.embed_tokens.weight[answers].float().T
+    def logits(self, rows, answers):
+        return (self._padded if self.seq2seq else self._packed)(rows, answers).float().numpy()
+
+    def _padded(self, rows, answers):
+        torch = self.torch
+        tokens = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), batch_first=True)
+        first = torch.zeros(len(rows), 1, dtype=torch.long)
+        output = self.network(tokens, tokens > 0, decoder_input_ids=first, use_cache=False)
+        return output.logits[:, 0, answers]
+
+    def _packed(self, rows, answers):
+        torch, shared = self.torch, len(self.prefix)
+        lengths = torch.tensor(list(map(len, rows)))
+        owner = torch.arange(len(rows)).repeat_interleave(lengths)
+        sees = torch.nn.functional.pad((owner[:, None] == owner).tril(), (shared, 0), value=True)
+        states = self.network(
+            torch.tensor([[token for row in rows for token in row]]),
+            attention_mask=sees[None, None],
+            position_ids=sees.sum(dim=1)[None] - 1,
+            cache=self.cache,
+        ).last_hidden_state[0, lengths.cumsum(0) - 1]
+        self.cache.crop(-len(owner))
+        # In these models the output layer is the embedding table.
+        return states.float() @ self.network.embed_tokens.weight[answers].float().T
+
+
+class LlamaCpp(Peer):
+    """Q8_0, compiled for this processor without BLAS. Each item is a fork of the cached prefix."""
+
+    tokens_a_batch = 256
+
+    def __init__(self, repository):
+        import llama_cpp as llama
+
+        super().__init__(repository)
+        self.llama, self._quiet = llama, llama.llama_log_callback(lambda *_: None)
+        llama.llama_log_set(self._quiet, None)
+        llama.llama_backend_init()
+        path = KEPT / "gguf" / f"{Path(repository).name}.gguf"
+        if not path.exists():
+            self._convert(repository, path)
+        model = llama.llama_model_load_from_file(bytes(path), llama.llama_model_default_params())
+        options = llama.llama_context_default_params()
+        options.n_ctx = options.n_batch = 4096
+        options.n_seq_max, options.kv_unified = 256, True
+        options.n_threads = options.n_threads_batch = THREADS
+        options.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_ENABLED
+        self.context = llama.llama_init_from_model(model, options)
+        self.memory = llama.llama_get_memory(self.context)
+        self.batch = llama.llama_batch_init(options.n_batch, 0, 1)
+
+    def cache_prefix(self, prefix):
+        self.llama.llama_memory_clear(self.memory, True)
+        self._decode({0: prefix}, 0)
+
+    def logits(self, rows, answers):
+        llama, sequences = self.llama, dict(enumerate(rows, 1))
+        for number in sequences:
+            llama.llama_memory_seq_cp(self.memory, 0, number, -1, -1)
+        ends = self._decode(sequences, len(self.prefix))
+        every = [llama.llama_get_logits_ith(self.context, end) for end in ends]
+        for number in sequences:
+            llama.llama_memory_seq_rm(self.memory, number, -1, -1)
+        return np.array([[own[answer] for answer in answers] for own in every])
+
+    def _decode(self, sequences, start):
+        batch, at, ends = self.batch, 0, []
+        for number, tokens in sequences.items():
+            for position, token in enumerate(tokens, start):
+                batch.token[at], batch.pos[at], batch.logits[at] = token, position, False
+                batch.n_seq_id[at], batch.seq_id[at][0] = 1, number
+                at += 1
+            batch.logits[at - 1] = True
+            ends.append(at - 1)
+        batch.n_tokens = at
+        if failure := self.llama.llama_decode(self.context, batch):
+            raise RuntimeError(f"llama_decode gave {failure}.")
+        return ends
+
+    def _convert(self, repository, path):
+        sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "support"))
+        from gguf_file import write_gguf
+
+        path.parent.mkdir(parents=True, exist_ok=True)
+        whole = write_gguf(repository, path.with_suffix(".f16"))
+        options = self.llama.llama_model_quantize_default_params()
+        options.ftype = self.llama.LLAMA_FTYPE_MOSTLY_Q8_0
+        self.llama.llama_model_quantize(bytes(whole), bytes(path), ctypes.byref(options))
+        whole.unlink()
 
 
 class CTranslate2(Peer):
-    """int8, one decoding step, and a static prompt where one can be had."""
+    """int8 and one decoding step, for T5."""
+
+    tokens_a_batch = 768
 
     def __init__(self, repository):
         import ctranslate2
@@ -83,36 +175,20 @@ class CTranslate2(Peer):
         if not folder.exists():
             converter = ctranslate2.converters.TransformersConverter(repository)
             converter.convert(str(folder), quantization="int8")
-        kind = ctranslate2.Translator if self.seq2seq else ctranslate2.Generator
-        self.runtime = kind(str(folder), compute_type="int8", intra_threads=torch.get_num_threads())
+        self.runtime = ctranslate2.Translator(
+            str(folder), compute_type="int8", intra_threads=THREADS
+        )
 
-    def logits(self, prefix, rows, answers):
-        spell = self.tokenizer.convert_ids_to_tokens
-        how = {"max_batch_size": TOKENS_A_BATCH, "batch_type": "tokens", "beam_size": 1}
-        how["return_logits_vocab"] = True
-        if self.seq2seq:
-            results = self.runtime.translate_batch(
-                list(map(spell, rows)), max_decoding_length=1, min_decoding_length=0, **how
-            )
-        else:
-            # Of a batch's rows, it reads all past the shortest one's length a token at a time.
-            results = [
-                result
-                for _, alike in groupby(rows, len)
-                for result in self.runtime.generate_batch(
-                    list(map(spell, alike)),
-                    static_prompt=spell(prefix),
-                    include_prompt_in_result=False,
-                    max_length=1,
-                    **how,
-                )
-            ]
-        return torch.tensor(np.array([np.array(one.logits[0][-1])[answers] for one in results]))
+    def logits(self, rows, answers):
+        spelled = [list(map(self.tokenizer.id_to_token, row)) for row in rows]
+        steps = {"max_decoding_length": 1, "min_decoding_length": 0, "beam_size": 1}
+        results = self.runtime.translate_batch(spelled, return_logits_vocab=True, **steps)
+        return np.array([np.array(one.logits[0][-1])[answers] for one in results])
 
 
-PEERS = {"transformers": Transformers, "CTranslate2": CTranslate2}
+PEERS = {"transformers": Transformers, "llama.cpp": LlamaCpp, "CTranslate2": CTranslate2}
 
 if __name__ == "__main__":
     name, repository, source, target = sys.argv[1:]
-    shares = PEERS[name](repository).shares(*json.loads(Path(source).read_text()))
-    Path(target).write_text(json.dumps(shares.tolist()))
+    peer, (prompts, answers) = PEERS[name](repository), json.loads(Path(source).read_text())
+    Path(target).write_text(json.dumps(peer.shares(peer.tokens(prompts), answers).tolist()))

@@ -11,10 +11,14 @@ def main():
     import growth
     import labelling
     import whole_jobs
+    import writing
 
     parts = {
         "t5": labelling.flan_t5,
-        "smollm": labelling.smollm,
+        "smollm2": labelling.smollm2,
+        "smollm3": labelling.smollm3,
+        "quality": labelling.quality,
+        "writing": writing.proposals,
         "dspy": whole_jobs.against_dspy,
         "repeat": whole_jobs.repeat,
         "help": whole_jobs.help_and_errors,

@@ -18,7 +18,8 @@ def unstick_turn(repository, answer_cache, case, rows):
 
 def peer_turn(name, repository, prompts, answers):
     peer = _peer(name, repository)
-    return _measured(lambda: peer.shares(prompts, answers))
+    tokens = peer.tokens(prompts)
+    return _measured(lambda: peer.shares(tokens, answers))
 
 
 def _measured(label, program=None, rows=None):

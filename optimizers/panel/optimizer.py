@@ -91,11 +91,11 @@ class PanelOptimizer(Optimizer):
         questions = {PLAIN: hand_written(task, model)}
         if start.prompt != questions[PLAIN].prompt:
             questions[DEFINED] = start
-        with_state = tuple(questions) if model.has_state else ()
+        with_state = tuple(questions) if model.layers else ()
         blocks: dict[str, Block] = {}
         answers = {}
         for name, question in questions.items():
-            more, answers[name] = ask(name, question, items, model.has_state)
+            more, answers[name] = ask(name, question, items, name in with_state)
             blocks |= more
             sources[name] = standardised(f"answer {name}", more[f"answer {name}"])
         trusted = list(questions)

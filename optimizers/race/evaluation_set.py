@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
-from unstick.data.splits.sampling import strata
+from unstick.data.splits.sampling import strata, stratum_weights
 from unstick.evaluation.uncertainty import resamples
 from unstick.objectives import Floats, Objective, tally
 from unstick.programs.examples import interleaved
@@ -39,8 +39,7 @@ class EvaluationSet:
         return float((self.objective(weights @ ours) > self.objective(weights @ theirs)).mean())
 
     def _weights(self, length: int) -> Floats:
-        here = self._strata[:length]
-        return np.asarray(np.bincount(self._strata)[here] / np.bincount(here)[here])
+        return np.asarray(stratum_weights(self._strata, slice(length)))
 
     def _tallies(self, program: PromptProgram, length: int) -> Floats:
         """With its rule fitted, and soft decisions, which on few rows vary less than hard ones."""

@@ -41,7 +41,6 @@ class StockSearch:
     def run(self, compile_: Callable[[Any], Any], proposer: str = "", *notes: str) -> PromptProgram:
         """`compile_` makes the optimizer, and gives it the student."""
         start, student = self.start, self.start.varied()
-        student.settles_close_calls = False
         with guarded(start.model, CodebookAdapter(start), self.judge):
             found = compile_(student)
         if not isinstance(found, PromptProgram) or "forward" in vars(found):

@@ -8,7 +8,7 @@ from typing import Any
 import dspy
 from dspy.lm15 import Config, Message, Request
 
-from unstick.models.base import Model, Reply
+from unstick.models.base import ChatPrompt, Model, Prefilled, Reply
 from unstick.models.encoders.embeddings import DEFAULT_ENCODER
 from unstick.models.lm import ModelLM, as_lm, as_model
 from unstick.programs.prompts import window
@@ -42,6 +42,8 @@ class Style:
     docstring: str = ""
     #: Whether the Model writes its answer, which is then read, in place of being scored.
     written: bool = False
+    #: Whether a Model that takes a prefill gets one.
+    prefill: bool = True
     #: The name and revision of the encoder that shortlists labels.
     encoder: str = DEFAULT_ENCODER
     encoder_revision: str | None = None
@@ -78,6 +80,10 @@ class CompactAdapter(dspy.Adapter):  # type: ignore[misc]
         outputs = signature.output_fields.values()
         return all(choices(field) or field.annotation in (str, dspy.Reasoning) for field in outputs)
 
+    @property
+    def prefills(self) -> bool:
+        return self.style.prefill and not self.style.written and self.model.takes_prefill
+
     def is_label(self, field: Any) -> bool:
         return set(choices(field)) == set(self.interface.values.values())
 
@@ -86,7 +92,7 @@ class CompactAdapter(dspy.Adapter):  # type: ignore[misc]
         name = next(name for name in signature.output_fields if name not in inputs)
         prompt, item = self.prompt(signature, demos, name), self._item(signature, inputs, name)
         [query] = self.queries(prompt, [item])
-        return Formatted(messages=[Message.user(query.text)], query=query)
+        return Formatted(messages=messages(query.chat), query=query)
 
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
         """The outputs, from a line for each."""
@@ -155,6 +161,7 @@ class CompactAdapter(dspy.Adapter):  # type: ignore[misc]
         about = [(n, description(n, f)) for n, f in signature.input_fields.items()]
         context = [f"{self.interface.inputs.get(n, n)}: {text}" for n, text in about if text]
         is_choice = bool(choices(outputs[name]))
+        stated = is_choice and self.model.states_confidence(several)
         prompt = Prompt(
             instruction or (SEVERAL_LABELS if several else ONE_LABEL if options else ""),
             tuple(options.values()),
@@ -163,7 +170,8 @@ class CompactAdapter(dspy.Adapter):  # type: ignore[misc]
             examples=self.examples(signature, demos, asked),
             wording=style.wording,
             several=several,
-            stated_confidence=is_choice and self.model.states_confidence(several),
+            stated_confidence=stated,
+            prefill=is_choice and not stated and self.prefills,
             to_write=None if is_choice else (name, description(name, outputs[name])),
         )
         if not self.is_label(field):
@@ -206,6 +214,12 @@ class CompactAdapter(dspy.Adapter):  # type: ignore[misc]
         if self.is_label(field):
             return dict(zip(self.interface.values.values(), self.style.words, strict=True))
         return {value: answer_word(value) for value in choices(field)}
+
+
+def messages(chat: ChatPrompt) -> list[Any]:
+    if isinstance(chat, Prefilled):
+        return [Message.user(chat.message), Message.assistant(chat.prefill)]
+    return [Message.user(chat)]
 
 
 def answer_word(value: Any) -> str:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from unstick.models.base import Answers
+from unstick.models.base import Answers, ChatPrompt, Prefilled
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
@@ -67,6 +67,9 @@ class Prompt:
     template: str = ""
     several: bool = False
     stated_confidence: bool = False
+    #: Whether the examples and the item begin the Model's reply, which spares each item the chat
+    #: template's closing tokens.
+    prefill: bool = False
     #: The labels on offer, where not all of them are.
     shortlist: tuple[int, ...] = ()
     #: The name and description of a field to write, in place of choosing an answer.
@@ -86,6 +89,11 @@ class Prompt:
         return self.wording.none[self.wording.none[0] in map(str.casefold, self.words)]
 
     def render(self, item: Item) -> str:
+        """The whole prompt as one text."""
+        return str(self.chat(item))
+
+    def chat(self, item: Item) -> ChatPrompt:
+        """The prompt as it is sent."""
         wording, words = self.wording, self.answers.words
         either = {"others": ", ".join(words[:-1]), "last": "".join(words[-1:])}
         values = {"instruction": self.instruction, "definition": self.definition}
@@ -108,17 +116,20 @@ class Prompt:
             examples.append(f"{wording.cue} {answer}" if words else "")
 
         unplaced = item._replace(beside="") if "{beside}" in self.template else item
+        begun = [*examples, show(wording.item, unplaced), item.written, cue]
         if "{text}" in self.template:
             lines = [self.instruction, *examples, unplaced.beside, show(self.template, item)]
-            return "\n".join(filter(None, [*lines, request]))
-        if self.template:
+            begun = [cue * self.prefill]
+        elif self.template:
             lines = [show(self.template, item), self.instruction]
         else:
             question = fill(wording.before, values) if words else self.instruction
             lines = [self.context, self.definition and fill(wording.definition, values)]
             lines += [*self._described_labels(), question]
-        lines += [request, *examples, show(wording.item, unplaced), item.written, cue]
-        return "\n".join(filter(None, lines))
+        chat = Prefilled(*("\n".join(filter(None, part)) for part in ([*lines, request], begun)))
+        if self.prefill and not chat.message:
+            return Prefilled(chat.prefill.removesuffix(f"\n{cue}"), cue)
+        return chat if self.prefill else str(chat)
 
     def _described_labels(self) -> list[str]:
         described = [at for at in self.offered if self.descriptions and self.descriptions[at]]

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from operator import ne
 from typing import NamedTuple
 
 from unstick.errors import UnstickError
-from unstick.models.base import Model
+from unstick.models.base import ChatPrompt, Model
 from unstick.programs.prompts.prompt import Item, Prompt
 
 # Examples and the label list leave a quarter of the window to the text.
@@ -25,7 +24,7 @@ class TooLongError(UnstickError):
 class Query(NamedTuple):
     """A rendered prompt, its parts, and whether its text lost its end."""
 
-    text: str
+    chat: ChatPrompt
     prompt: Prompt
     shortened: bool
 
@@ -61,16 +60,17 @@ def fit(prompts: Sequence[Prompt], items: Sequence[Item], model: Model) -> list[
     fitted = {key: fit_examples(p, model) for key, p in {id(p): p for p in prompts}.items()}
     prompts = [fitted[id(prompt)] for prompt in prompts]
     kept = [Item(*(part[:MOST_CHARACTERS] for part in item)) for item in items]
-    rendered = [prompt.render(item) for prompt, item in zip(prompts, kept, strict=True)]
+    chats = [prompt.chat(item) for prompt, item in zip(prompts, kept, strict=True)]
+    rendered = list(map(str, chats))
     window = model.window or 0
     unsure = _may_overflow(prompts, kept, rendered, model) if window else []
     for at, tokens in zip(unsure, model.count_tokens([rendered[at] for at in unsure]), strict=True):
         while tokens > window:
             fixed = fixed_tokens(prompts[at], model)
             kept[at] = _cut(kept[at], (window - fixed) / (tokens - fixed))
-            rendered[at] = prompts[at].render(kept[at])
-            tokens = model.count_tokens([rendered[at]])[0]
-    return list(map(Query, rendered, prompts, map(ne, kept, items)))
+            chats[at] = prompts[at].chat(kept[at])
+            tokens = model.count_tokens([str(chats[at])])[0]
+    return list(map(Query, chats, prompts, map(ne, kept, items)))
 
 
 def _may_overflow(
@@ -78,15 +78,18 @@ def _may_overflow(
 ) -> list[int]:
     """An ASCII character is at most one token, so most texts fit without being tokenized."""
 
-    @cache
-    def most_characters(prompt: Prompt) -> int:
-        room = (model.window or 0) - fixed_tokens(prompt, model) - TOKENS_AT_SEAMS
-        return len(prompt.render(Item(""))) + room
-
+    # By identity, as above.
+    most_characters = {
+        key: len(p.render(Item("")))
+        + (model.window or 0)
+        - fixed_tokens(p, model)
+        - TOKENS_AT_SEAMS
+        for key, p in {id(p): p for p in prompts}.items()
+    }
     return [
         at
         for at, (prompt, item) in enumerate(zip(prompts, items, strict=True))
-        if len(rendered[at]) > most_characters(prompt) or not "".join(item).isascii()
+        if len(rendered[at]) > most_characters[id(prompt)] or not "".join(item).isascii()
     ]
 
 

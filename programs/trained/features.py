@@ -88,15 +88,14 @@ def ask(
     name: str, question: PromptProgram, items: Sequence[Item], state: bool
 ) -> tuple[dict[str, Block], Scores]:
     """Its answers' log-odds, and perhaps the hidden states. An invalid answer favours no label."""
-    scores, replies = question.ask(items, state)
+    scores, replies = question.ask(items, [question.model.layers] if state else [])
     chance = 0.5 if question.task.multilabel else 1 / len(question.task.labels)
     known = np.nan_to_num(scores.probabilities, nan=chance)
     blocks = {f"answer {name}": logit(np.clip(known, SUREST, 1 - SUREST))}
     if state:
         size = max(len(reply.state) for reply in replies)
         states = b"".join(reply.state or bytes(size) for reply in replies)
-        vectors = np.frombuffer(states, np.float16).reshape(len(items), -1)
-        blocks[f"state {name}"] = vectors.astype(np.float32)
+        blocks[f"state {name}"] = np.frombuffer(states, np.float32).reshape(len(items), -1)
     return blocks, scores
 
 

@@ -9,7 +9,6 @@ from scripted import TASK, Scripted, chat, judge, noise, text_in
 import unstick
 from unstick.errors import UnstickError
 from unstick.experiments.conditions import choose_conditions
-from unstick.programs.handwritten import hand_written
 from unstick.task import Task
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -208,16 +207,11 @@ def test_the_verdict_does_not_depend_on_the_order_of_the_models():
     assert first == second and first.startswith("supervised")
 
 
-def test_rounding_decides_no_label_as_a_prompt_answers_or_with_its_threshold(store):
-    exact = Scripted(judge(bias=1.0), name="test/exact")
-
-    class Rounded(Scripted):
-        rounding, unrounded = 0.5, exact
-
-    result = scripted_export(Rounded(judge(bias=1.4)), test_size=150)
-    shifted = result.exports[1].program.rule
-    assert shifted.shifts[0] < -0.5
-    for export in result.exports:
-        own = result.predictions[result.predictions["condition"] == export.key.name]
-        right = hand_written(TASK, exact).with_rule(export.program.rule).annotate(own["text"])
-        assert list(own["prediction"]) == list(right["prediction"])
+def test_a_common_label_is_sampled_for_the_rule_and_weighed_back_to_its_share(store):
+    model = Scripted(judge(lambda prompt: 0.7, bias=1.0))
+    result = scripted_export(model, "few-shot", chat(1300, 10), train_size=1000, test_size=200)
+    asked = {prompt for prompt in model.asked if prompt.count("Text:") > 1}
+    # The test items, the validation third, the other toxic rows, and 100 of the other normal ones.
+    assert len(asked) == pytest.approx(200 + 333 + 67 + 100, abs=3)
+    fitted = result.predictions.query("condition == 'few-shot+threshold'")
+    assert 0.03 < (fitted["prediction"] == "toxic").mean() < 0.17

@@ -7,13 +7,16 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import real_server
-from scripted import TASK, chat
+from scripted import SMALL_CHAT, TASK, as_training, chat
 
 import unstick
 from unstick.data.load import SAMPLE_FILE
 from unstick.errors import UnstickError
 from unstick.models.base import Answers, Sampling
+from unstick.models.local.model import LocalModel
 from unstick.models.remote.model import RemoteModel
+from unstick.programs.examples import as_examples
+from unstick.programs.handwritten import hand_written
 
 pytestmark = pytest.mark.usefixtures("store")
 
@@ -46,6 +49,17 @@ def test_the_run_the_cards_code_and_annotate_give_the_same_labels(server, monkey
     monkeypatch.chdir("annotator")
     exec(re.search(r"```python\n(.*?)```", Path("README.md").read_text(), re.DOTALL)[1], code := {})
     assert [code["label"](text) for text in measured["text"]] == list(measured["prediction"])
+
+
+def test_the_server_scores_a_prompt_as_the_local_model_does(server):
+    models = RemoteModel("openai/small", api_base=server), LocalModel(SMALL_CHAT, precision="fp32")
+    rows, task = as_training(chat(16)), TASK.model_copy(update={"labels": {"bad": "", "good": ""}})
+    rows["gold"] = rows["gold"].map({"toxic": "bad", "normal": "good"})
+    remote, local = (
+        hand_written(task, model, "", as_examples(rows[:6])).annotate(rows[6:])["p:bad"]
+        for model in models
+    )
+    assert list(remote) == pytest.approx(list(local), abs=0.02)
 
 
 def test_a_prompt_past_the_window_fails(server):

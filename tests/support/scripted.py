@@ -37,7 +37,7 @@ class Scripted(Model):
     def window(self):
         return self._window
 
-    def _score(self, requests, state):
+    def _score(self, requests, depths):
         for position, (prompt, answers) in enumerate(requests):
             self.asked.append(prompt)
             said = self.script(prompt, answers.words)
@@ -46,9 +46,10 @@ class Scripted(Model):
             else:
                 yield {position: Reply(probabilities=tuple(said), tokens=len(prompt) // 4)}
 
-    def _generate(self, prompts, sampling):
+    def _generate(self, requests):
         yield {
-            at: Reply(text=self.write(prompt, sampling.seed)) for at, prompt in enumerate(prompts)
+            at: Reply(text=self.write(prompt, how.seed))
+            for at, (prompt, how) in enumerate(requests)
         }
 
 

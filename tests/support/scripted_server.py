@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from unstick.models.remote.probe import PROBE
+from unstick.models.remote.probe import PREFILL, PROBE
 
 
 @dataclass
@@ -54,7 +54,11 @@ class Request:
 
     @property
     def prompt(self):
-        return self.body["messages"][-1]["content"]
+        return "\n".join(message["content"] for message in self.body["messages"])
+
+    @property
+    def is_probe(self):
+        return self.prompt.startswith(PROBE)
 
 
 class ScriptedServer:
@@ -72,6 +76,9 @@ class ScriptedServer:
         self.logprobs, self.delay, self.model = logprobs, delay, model
         #: It reads no more tokens of a prompt than this, and says so only in its count.
         self.window = math.inf
+        #: Whether it continues a last message of the assistant's, or begins a new turn.
+        self.continues = False
+        #: Without the second request of a first probe, which tries a prefill.
         self.requests = []
         self.most_at_once = 0
         self._at_once = 0
@@ -86,7 +93,7 @@ class ScriptedServer:
     @property
     def prompts(self):
         """The prompts of all requests but probes."""
-        return [request.prompt for request in self.requests if request.prompt != PROBE]
+        return [request.prompt for request in self.requests if not request.is_probe]
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
@@ -106,13 +113,14 @@ class ScriptedServer:
 
     def _reply_to(self, request):
         with self._lock:
-            self.requests.append(request)
+            if request.prompt != f"{PROBE}\n{PREFILL}":
+                self.requests.append(request)
             self._at_once += 1
             self.most_at_once = max(self.most_at_once, self._at_once)
         try:
             reply = self.before(request)
             if reply is None:
-                reply = "cold" if request.prompt == PROBE else self.script(request.prompt)
+                reply = "cold" if request.is_probe else self.script(request.prompt)
             if isinstance(reply, dict):
                 reply = Say(max(reply, key=reply.get), top=reply)
             reply = Say(reply) if isinstance(reply, str) else reply
@@ -129,7 +137,9 @@ class ScriptedServer:
             top = [_token(token, p) for token, p in (say.top or {say.text: 0.9}).items()]
             written = _token(say.text, say.top.get(say.text, 0.9))
             choice["logprobs"] = {"content": [{**written, "top_logprobs": top}]}
-        usage = {"prompt_tokens": min(len(request.prompt) // 4 + 1, self.window)}
+        turns = [len(message["content"]) // 4 + 1 for message in request.body["messages"]]
+        closing = 0 if self.continues else 4 * (len(turns) - 1)
+        usage = {"prompt_tokens": min(sum(turns) + closing, self.window)}
         usage["completion_tokens"] = len(say.text) // 4 + 1
         return {"id": "1", "model": self.model, "choices": [choice], "usage": usage}
 

@@ -1,14 +1,17 @@
 """The card of an export: what it is, how well it did, and how to use it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from unstick.evaluation.keys import Key, rows_of
+from unstick.models.base import Prefilled
 from unstick.objectives import Counts, accuracy, macro_f1, tally
 from unstick.programs.predictions import Outcome
 from unstick.programs.program import Program
 from unstick.programs.prompted import PromptProgram
+from unstick.programs.prompts.prompt import Prompt
 from unstick.programs.state import own_class
 from unstick.programs.trained.panel import Panel
 from unstick.tracking.exports.quotes import count_quoted
@@ -24,7 +27,9 @@ def card(program: Program, key: Key, findings: Findings, training: Sequence[str]
     tallies = tally(outcome.gold, outcome.chosen, outcome.valid)
     counts = Counts.of(predictions["count"].to_numpy(float) @ tallies, outcome.multilabel)
     per_row = {"rows": int(counts.items[0]), "accuracy": accuracy(counts), "f1": macro_f1(counts)}
-    single = isinstance(program, PromptProgram) and program.has_one_prompt
+    prompt = None
+    if isinstance(program, PromptProgram) and program.has_one_prompt:
+        prompt = program.fitted_prompt
     return template("card.md.jinja").render(
         row=row,
         task=program.task,
@@ -38,9 +43,22 @@ def card(program: Program, key: Key, findings: Findings, training: Sequence[str]
         own_class=own_class(program),
         top_logprobs=getattr(program.model, "top_logprobs", None),
         holds=_holds(program, training, row["kind"] == "trained"),
-        words=list(program.fitted_prompt.answers.words) if single else None,
+        words=list(prompt.answers.words) if prompt else None,
+        prefill=prompt and prompt.prefill,
+        local=prompt and hasattr(program.model, "checkpoint") and _local(program.model, prompt),
         shifts=list(program.rule.shifts or [0.0] * len(program.task.labels)),
     )
+
+
+def _local(model: Any, prompt: Prompt) -> dict[str, Any]:
+    """What the card's code needs to know of a local Model."""
+    tokenizer, form = model.tokenizer, ""
+    if tokenizer.chat:
+        sent = tokenizer.as_sent(Prefilled("\0", "\0") if prompt.prefill else "\0")
+        form = repr(sent.replace("{", "{{").replace("}", "}}").replace("\0", "{}"))
+    tree = tokenizer.tree(prompt.answers.words, prompt.prefill)
+    spellings = [list(map(list, own)) for own in tree.spellings]
+    return {"form": form, "spellings": spellings, "auto_class": model.checkpoint.kind.__name__}
 
 
 def _holds(program: Program, training: Sequence[str], trained: bool) -> str:

@@ -17,6 +17,7 @@ from unstick.errors import UnstickError, invalid
 from unstick.evaluation.keys import Key
 from unstick.programs.program import Arrays, Program
 from unstick.programs.prompted import PromptProgram
+from unstick.programs.prompts.adapter import messages
 from unstick.programs.state import to_parts
 from unstick.task import Task, normalise
 from unstick.tracking.exports.card import card
@@ -62,8 +63,9 @@ class Export:
             "README.md": card(program, self.key, findings, self.training),
         }
         if isinstance(program, PromptProgram) and program.has_one_prompt:
-            messages = [{"role": "user", "content": program.describe()}]
-            files["messages.json"] = json.dumps(messages, indent=2, ensure_ascii=False)
+            turns = messages(program.fitted_prompt.chat(program.placeholder))
+            chat = [{"role": turn.role, "content": turn.text} for turn in turns]
+            files["messages.json"] = json.dumps(chat, indent=2, ensure_ascii=False)
             program.module.save(folder / "dspy.json")
         _write_texts(folder, files)
 

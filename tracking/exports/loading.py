@@ -27,7 +27,8 @@ def load_program(folder: Path, model: Any, access: Access, module: Any = None) -
 def _open(record: dict[str, str], named: Any, access: Access) -> Model:
     name = named or record.get("name", "")
     if not isinstance(name, str) or name.startswith(LOCAL):
-        if access.precision == "auto" and record.get("precision") == "fp32":
+        # "mixed" gave the labels of fp32, which settled every answer near the cut.
+        if access.precision == "auto" and record.get("precision") in ("fp32", "mixed"):
             access = replace(access, precision="fp32")
         return open_model(name, access, budget_of(access), record.get("revision"))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from functools import cached_property
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -21,6 +21,19 @@ Status = Literal["ok", "unparseable", "refused", "failed"]
 
 LOCAL = "hf/"
 _COUNTING = threading.Lock()
+
+
+class Prefilled(NamedTuple):
+    """A user's message, and the start of the assistant's reply, which the Model continues."""
+
+    message: str
+    prefill: str
+
+    def __str__(self) -> str:
+        return "\n".join(filter(None, self))
+
+
+ChatPrompt = str | Prefilled
 
 
 @dataclass(frozen=True)
@@ -63,6 +76,7 @@ class Reply(BaseModel):
     status: Status = "ok"
     probabilities: tuple[float, ...] = ()
     text: str = ""
+    #: The hidden states at the depths that were asked for, one after the other, in float32.
     state: bytes = b""
     tokens: int = 0
     cost: float = 0.0
@@ -83,8 +97,9 @@ class Reply(BaseModel):
 
 # Replies by the position of their prompt, in any order, as soon as they are ready.
 Replies = Iterator[dict[int, Reply]]
-ScoringRequest = tuple[str, Answers]
-Asked = TypeVar("Asked", ScoringRequest, str)
+ScoringRequest = tuple[ChatPrompt, Answers]
+WritingRequest = tuple[str, Sampling]
+Asked = TypeVar("Asked", ScoringRequest, WritingRequest)
 
 
 class Model(ABC):
@@ -94,8 +109,6 @@ class Model(ABC):
     lacks, and only once for a repeated prompt.
     """
 
-    #: Whether its hidden state can be read.
-    has_state = False
     #: Whether a text can make it refuse a prompt.
     may_refuse = True
     #: The only model id whose answers are accepted, where a server reports one.
@@ -130,14 +143,14 @@ class Model(ABC):
         return None
 
     @property
-    def rounding(self) -> float:
-        """How far its log-odds may be from those of `unrounded`."""
-        return 0.0
+    def layers(self) -> int:
+        """The depth of its last hidden state, or 0 if none can be read."""
+        return 0
 
     @property
-    def unrounded(self) -> "Model":
-        """The same Model at full precision, whose calls count towards no cap and no meter."""
-        return self
+    def takes_prefill(self) -> bool:
+        """Whether it continues a reply that was begun for it."""
+        return False
 
     @property
     def can_write(self) -> bool:
@@ -188,27 +201,49 @@ class Model(ABC):
             self._meters = [other for other in self._meters if other is not meter]
 
     def score(
-        self, prompts: Sequence[str], answers: Answers | Sequence[Answers], state: bool = False
+        self,
+        prompts: Sequence[ChatPrompt],
+        answers: Answers | Sequence[Answers],
+        depths: Sequence[int] = (),
     ) -> list[Reply]:
-        """The probability of each answer word. With `state`, also the last hidden state."""
+        """The probability of each answer word and, from the same pass, the states at `depths`."""
+        if outside := [depth for depth in depths if not 0 < depth <= self.layers]:
+            raise UnstickError(f"{self.name} has no hidden state at depth {outside[0]}.")
         choices = [answers] * len(prompts) if isinstance(answers, Answers) else answers
         requests = list(zip(prompts, choices, strict=True))
-        keys = [self._key(prompt, to.words, to.several, state) for prompt, to in requests]
-        return self._answer(keys, requests, lambda new: self._score(new, state))
 
-    def generate(self, prompts: Sequence[str], sampling: Sampling | None = None) -> list[Reply]:
+        def keys(read: Sequence[int]) -> list[bytes]:
+            return [self._key(p, to.words, to.several, [*read] or False) for p, to in requests]
+
+        replies = self._answer(keys(depths), requests, lambda new: self._score(new, depths))
+        if depths:
+            # Each also answers the request without states, unless that has an answer already.
+            bare = dict(zip(keys(()), replies, strict=True))
+            known = self.cache.get(list(bare))
+            new = {key: one for key, one in bare.items() if one.is_final and key not in known}
+            self.cache.put({k: v.model_copy(update={"state": b""}).dump() for k, v in new.items()})
+        return replies
+
+    def states(self, prompts: Sequence[ChatPrompt], depths: Sequence[int]) -> list[Reply]:
+        """Only the hidden states at the prompts' ends. No layer past the deepest is run."""
+        return self.score(prompts, Answers(()), depths)
+
+    def generate(
+        self, prompts: Sequence[str], sampling: Sampling | Sequence[Sampling] = Sampling()
+    ) -> list[Reply]:
         """The text that it writes for each prompt."""
-        settings = sampling or Sampling()
-        keys = [self._key(prompt, astuple(settings)) for prompt in prompts]
-        return self._answer(keys, prompts, lambda new: self._generate(new, settings))
+        each = [sampling] * len(prompts) if isinstance(sampling, Sampling) else sampling
+        requests = list(zip(prompts, each, strict=True))
+        keys = [self._key(prompt, astuple(how)) for prompt, how in requests]
+        return self._answer(keys, requests, self._generate)
 
     @abstractmethod
-    def _score(self, requests: list[ScoringRequest], state: bool) -> Replies: ...
+    def _score(self, requests: list[ScoringRequest], depths: Sequence[int]) -> Replies: ...
 
     @abstractmethod
-    def _generate(self, prompts: list[str], sampling: Sampling) -> Replies: ...
+    def _generate(self, requests: list[WritingRequest]) -> Replies: ...
 
-    def _from_cache(self, stored: Reply, request: ScoringRequest | str) -> Reply | None:
+    def _from_cache(self, stored: Reply, request: ScoringRequest | WritingRequest) -> Reply | None:
         """What a stored reply means now. None has it asked again."""
         return stored
 

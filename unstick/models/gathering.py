@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
-from unstick.models.base import Answers, Model, Reply, Sampling
+from unstick.models.base import Answers, ChatPrompt, Model, Reply, Sampling
 
 ITEMS_AT_ONCE = 128
 # In seconds. Threads that wait for each other, as on a lock of the function's, are then served.
@@ -18,10 +18,10 @@ Result = TypeVar("Result")
 _BATCH: ContextVar["_Batch | None"] = ContextVar("batch", default=None)
 
 
-def ask(model: Model, prompt: str, how: Answers | Sampling) -> Reply:
+def ask(model: Model, prompt: ChatPrompt, how: Answers | Sampling) -> Reply:
     """One prompt's reply. Under `gathered`, it waits for the other items' prompts."""
     batch = _BATCH.get()
-    return batch.ask(model, prompt, how) if batch else _ask_all(model, [prompt], how)[0]
+    return batch.ask(model, prompt, how) if batch else _ask_all(model, [prompt], [how])[0]
 
 
 def gathered(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -47,7 +47,7 @@ class _Abandoned(BaseException):
 class _Batch:
     def __init__(self, running: int) -> None:
         self._running, self._abandoned = running, False
-        self._waiting: dict[Future[Reply], tuple[Model, Answers | Sampling, str]] = {}
+        self._waiting: dict[Future[Reply], tuple[Model, Answers | Sampling, ChatPrompt]] = {}
         self._change = threading.Condition()
 
     def run(self, work: Callable[[Any], Any], item: Any) -> Any:
@@ -59,7 +59,7 @@ class _Batch:
                 self._running -= 1
                 self._change.notify()
 
-    def ask(self, model: Model, prompt: str, how: Answers | Sampling) -> Reply:
+    def ask(self, model: Model, prompt: ChatPrompt, how: Answers | Sampling) -> Reply:
         with self._change:
             if self._abandoned:
                 raise _Abandoned
@@ -73,10 +73,10 @@ class _Batch:
             with self._change:
                 self._change.wait_for(lambda: len(self._waiting) >= self._running, LONGEST_WAIT)
                 for reply, (model, how, prompt) in self._waiting.items():
-                    groups[model, how].append((prompt, reply))
-            for (model, how), asked in groups.items():
-                prompts, futures = zip(*sorted(asked, key=lambda pair: pair[0]), strict=True)
-                replies = _ask_all(model, prompts, how)
+                    groups[model, type(how)].append((prompt, how, reply))
+            for (model, _), asked in groups.items():
+                prompts, hows, futures = zip(*sorted(asked, key=lambda a: repr(a[:2])), strict=True)
+                replies = _ask_all(model, prompts, hows)
                 with self._change:
                     for future, answer in zip(futures, replies, strict=True):
                         del self._waiting[future]
@@ -89,5 +89,5 @@ class _Batch:
                 reply.set_exception(_Abandoned())
 
 
-def _ask_all(model: Model, prompts: Sequence[str], how: Answers | Sampling) -> list[Reply]:
-    return model.score(prompts, how) if isinstance(how, Answers) else model.generate(prompts, how)
+def _ask_all(model: Model, prompts: Sequence[Any], hows: Sequence[Any]) -> list[Reply]:
+    return (model.score if isinstance(hows[0], Answers) else model.generate)(prompts, hows)

@@ -8,7 +8,7 @@ import dspy
 from dspy.lm15 import Message, Request, Response, Usage
 
 from unstick.errors import UnstickError
-from unstick.models.base import Answers, Model, Sampling
+from unstick.models.base import Answers, Model, Prefilled, Sampling
 from unstick.models.gathering import ask
 
 WRITING_TOKENS = 1000
@@ -19,8 +19,8 @@ _MODELS: WeakKeyDictionary[Any, Model] = WeakKeyDictionary()
 class Engine:
     """Answers DSPy's requests through a Model's cache and caps.
 
-    A request whose config has the extension `answers` is scored, and any other is written. The
-    whole Reply, with its probabilities and status, is the response's `provider_data`.
+    A request whose config has the extension `answers` is scored, and may end in a prefill. Any
+    other is written. The whole Reply, with its probabilities and status, is the `provider_data`.
     """
 
     model: Model
@@ -32,7 +32,9 @@ class Engine:
         prompt, config = "\n\n".join(filter(None, parts)), request.config
         if answers := (config.extensions or {}).get("answers"):
             words = Answers(tuple(answers["words"]), answers["several"])
-            reply = ask(self.model, prompt, words)
+            is_begun = request.messages[-1].role == "assistant"
+            begun = Prefilled("\n\n".join(filter(None, parts[:-1])), parts[-1] or "")
+            reply = ask(self.model, begun if is_begun else prompt, words)
             text = ", ".join(words.chosen(reply.probabilities))
         else:
             room = config.max_tokens or WRITING_TOKENS

@@ -1,12 +1,14 @@
 import dspy
 import pytest
 from dspy.lm15 import Message, Response, Usage
+from scripted import TASK
 from scripted_server import Fail, Say, ScriptedServer
 
 from unstick.errors import UnstickError
 from unstick.models.base import Answers, Sampling
 from unstick.models.budget import Budget, Price
 from unstick.models.remote.model import RemoteModel
+from unstick.programs.handwritten import hand_written
 
 TOXIC = Answers(("toxic", "normal"))
 
@@ -188,3 +190,16 @@ def test_two_engines_of_one_name_do_not_share_answers():
 
     models = [RemoteModel(dspy.BaseLM("own", engine=Engine(word))) for word in TOXIC.words]
     assert tuple(model.score(["a"], TOXIC)[0].text for model in models) == TOXIC.words
+
+
+@pytest.mark.parametrize("continues", [True, False])
+def test_a_server_gets_a_prefill_only_if_it_continues_one(continues):
+    with ScriptedServer(lambda prompt: {"toxic": 0.8, "normal": 0.2}) as server:
+        server.continues = continues
+        labelled = hand_written(TASK, model_at(server)).annotate(["gg"])
+    body = server.requests[-1].body
+    turns = [message["content"] for message in body["messages"]]
+    question, item = "Which label fits the text?\nOptions: toxic, normal", "Text: gg\nAnswer:"
+    assert turns == ([question, item] if continues else [f"{question}\n{item}"])
+    assert body.get("stop") == (["\n"] if continues else None)
+    assert labelled["p:toxic"][0] == pytest.approx(0.8)

@@ -3,7 +3,7 @@
 import hashlib
 import heapq
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -116,6 +116,12 @@ def linked(first: ArrayLike, second: ArrayLike) -> Indices:
     """A number for each row, which is the same for rows that share either value."""
     one, other = pd.factorize(first)[0], pd.factorize(second)[0]
     return np.asarray(connected(np.stack([one, len(one) + other], axis=1), 2 * len(one))[one])
+
+
+def stratum_weights(labels: Indices, sample: Any) -> Any:
+    """For each row of a sample, the weight that gives its stratum its size among all the rows."""
+    here = labels[sample]
+    return np.bincount(labels)[here] / np.bincount(here)[here]
 
 
 def strata(rows: pd.DataFrame, task: Task) -> Indices:

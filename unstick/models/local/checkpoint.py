@@ -5,33 +5,46 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 
 from unstick.errors import UnstickError
+from unstick.models.local.attention import use_blockwise_attention
 from unstick.models.local.files import ModelFiles, quieten_transformers
-from unstick.models.local.hardware import best_device, is_out_of_memory
-from unstick.models.local.llama import llama_forward
-from unstick.models.local.scoring import ForwardPass, plain_forward
-from unstick.models.local.t5 import t5_forward
+from unstick.models.local.hardware import DTYPES, best_device
+from unstick.models.local.linear import swap_linear_layers
+from unstick.models.local.memory import check_fits, free_memory
 from unstick.models.local.tokenizer import Tokenizer
 
-FORWARD_PASSES: dict[str, ForwardPass] = {"t5": t5_forward} | dict.fromkeys(
-    ("llama", "mistral", "phi3", "qwen2", "qwen3"), llama_forward
-)
 # Room for an answer's own tokens, after the prompt of a decoder-only model.
 ANSWER_ROOM = 32
 
 
 class Checkpoint:
-    """A model's config, tokenizer and weights, shared by its precisions."""
+    """A model's config, tokenizer and weights."""
 
     def __init__(self, name: str, files: ModelFiles) -> None:
         self.name, self.files, self.device = name, files, best_device()
-        self.networks: dict[torch.dtype | str, Any] = {}
 
     @cached_property
     def config(self) -> Any:
         return self._load(transformers.AutoConfig)
+
+    @property
+    def text_config(self) -> Any:
+        """A multimodal model keeps its language model's settings apart."""
+        return self.config.get_text_config(decoder=True)
+
+    @property
+    def kind(self) -> Any:
+        """The class of transformers that loads it."""
+        if self.config.is_encoder_decoder:
+            return transformers.AutoModelForSeq2SeqLM
+        if type(self.config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+            return transformers.AutoModelForCausalLM
+        return transformers.AutoModelForImageTextToText
+
+    @property
+    def is_quantized(self) -> bool:
+        return bool(getattr(self.config, "quantization_config", None))
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -41,44 +54,58 @@ class Checkpoint:
             raise UnstickError(f"Cannot load {self.name}: it has no tokenizer files.")
         return Tokenizer(pretrained, self.config.is_encoder_decoder)
 
-    @property
-    def forward(self) -> ForwardPass:
-        # Only transformers' own layers know the scales of weights that are stored quantized.
-        if getattr(self.config, "quantization_config", None):
-            return plain_forward
-        return FORWARD_PASSES.get(self.config.model_type, plain_forward)
-
     @cached_property
     def window(self) -> int:
-        names = ["max_position_embeddings", "n_positions"]
-        if self.forward is llama_forward:
-            # Past these, attention and positions follow other rules than it knows.
-            names += ["sliding_window", "original_max_position_embeddings"]
-        limits = [getattr(self.config, name, None) for name in names]
-        longest = min(filter(None, [*limits, self.tokenizer.pretrained.model_max_length]))
+        longest = positions_of(self.text_config) or self.tokenizer.pretrained.model_max_length
         return int(longest) - (0 if self.config.is_encoder_decoder else ANSWER_ROOM)
 
-    def network(self, dtype: torch.dtype | str = "auto") -> Any:
-        """The network in a dtype. By default as stored: unrounded and, on a CPU, memory-mapped."""
-        if dtype == self.config.dtype:
-            dtype = "auto"
-        if dtype in self.networks:
-            return self.networks[dtype]
-        seq2seq = self.config.is_encoder_decoder
-        kind = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
-        network, loading = self._load(kind, dtype=dtype, output_loading_info=True)
+    def network(self, precision: str) -> Any:
+        """A new network. On a CPU its weights stay as they are stored, and are memory-mapped."""
+        options: dict[str, Any] = {"dtype": DTYPES.get(precision, "auto")}
+        if self.device == "cpu":
+            options["dtype"] = "auto"
+        else:
+            options |= {"device_map": "auto", "max_memory": free_memory(self.device)}
+        network, loading = self._load(self.kind, output_loading_info=True, **options)
         if loading["missing_keys"] or not network.can_generate():
-            raise UnstickError(f"{self.name} is not a language model that can write an answer.")
+            raise self._refusal
+        if self.device == "cpu" and not self.is_quantized:
+            prepare_for_cpu(network, DTYPES[precision])
+        return network
+
+    def check_fits(self, precision: str) -> None:
+        """Refuse a network that is too large for this machine."""
         try:
-            return self.networks.setdefault(dtype, network.to(self.device).eval())
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            raise UnstickError(f"{self.name} does not fit the memory of {self.device}.") from None
+            with torch.device("meta"):
+                skeleton = self.kind.from_config(self.config)
+        except ValueError:
+            raise self._refusal from None
+        check_fits(self.name, skeleton, self.device, precision)
 
     def _load(self, kind: Any, **options: Any) -> Any:
         quieten_transformers()
         try:
             return kind.from_pretrained(self.files.place, **self.files.arguments, **options)
-        except (OSError, ValueError, ImportError, SafetensorError) as error:
-            raise UnstickError(f"Cannot load {self.name}: {str(error).splitlines()[0]}") from None
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise UnstickError(f"Cannot load {self.name}: {cause}") from None
+
+    @property
+    def _refusal(self) -> UnstickError:
+        return UnstickError(f"{self.name} is not a language model that can write an answer.")
+
+
+def prepare_for_cpu(network: Any, dtype: torch.dtype) -> None:
+    swap_linear_layers(network.requires_grad_(False), dtype)
+    use_blockwise_attention(network, dtype)
+
+
+def positions_of(config: Any) -> int:
+    """The most tokens that a network reads, or 0 if its config does not say."""
+    limit = getattr(config, "max_position_embeddings", 0) or getattr(config, "n_positions", 0)
+    rope = getattr(config, "rope_parameters", None) or {}
+    original = rope.get("original_max_position_embeddings") or limit
+    if rope.get("rope_type") == "yarn":
+        return max(limit, int(original * (rope.get("factor") or 1)))
+    # Past this, LongRoPE moves every position of a batch, so one text would change another's score.
+    return original if rope.get("rope_type") == "longrope" else limit

@@ -5,7 +5,8 @@ from functools import cache
 
 import torch
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "mixed": torch.bfloat16}
+#: For each precision, the dtype of the matrix products that are not done in int8.
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.bfloat16}
 # The share of a full batch at which padding costs more than starting another.
 MOST_PADDING = 0.08
 
@@ -22,19 +23,18 @@ def best_precision(device: str) -> str:
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
     features = torch.cpu.get_capabilities()
     native = features.get("avx512_bf16") and features.get("avx512_vnni")
-    return "mixed" if has_onednn(device) and native else "fp32"
+    return "int8" if device == "cpu" and has_onednn() and native else "fp32"
 
 
 @cache
-def has_onednn(device: str) -> bool:
+def has_onednn() -> bool:
     """Whether this is an x86 processor, for which torch has oneDNN's matrix products."""
-    x86 = bool(torch.cpu.get_capabilities().get("avx2"))
-    return device == "cpu" and x86 and torch.backends.mkldnn.is_available()
+    return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
 
 
 def tokens_a_batch(device: str) -> int:
     # A CPU is fastest while a batch's activations stay in its cache; a GPU wants far more at once.
-    return 1024 if device == "cpu" else 8192
+    return 512 if device == "cpu" else 4096
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -2,100 +2,87 @@
 
 Plain int8 fails on language models, because a few input channels are far larger than the rest.
 So each channel is centred and scaled (as in SmoothQuant), neighbouring channels are mixed by a
-Hadamard matrix (as in QuaRot), and each weight's rounding error is made up for by the weights
-that are rounded after it (as in GPTQ). The weights undo the first two steps.
+Hadamard matrix (as in QuaRot), and each token gets its own scale. The weights undo all three.
 """
 
 import scipy.linalg
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from unstick.models.local.arithmetic import linear
+from unstick.models.local.linear import CastingLinear, linear
 
 BLOCK = 32
+HADAMARD = torch.tensor(scipy.linalg.hadamard(BLOCK))
 LARGEST = 127
 # Unsigned inputs take the CPU's fast instruction.
 ZERO = 128
-DAMPING = 0.01
-HADAMARD = torch.tensor(scipy.linalg.hadamard(BLOCK), dtype=torch.float32)
-# By transformers' names, those that oneDNN can apply.
-ACTIVATIONS = {"": ("none", ""), "gelu_new": ("gelu", "tanh"), "silu": ("swish", "")}
 
 Parts = dict[str, Tensor]
 
 
-class Int8Layer:
+class Quantizer:
+    """Rounds inputs to int8, once for all the layers that read the same ones."""
+
+    def __init__(self, gain: Tensor, mean: Tensor, readers: int) -> None:
+        self._gain, self._shift, self._readers = gain, -mean * gain, readers
+        self._held: list[tuple[Tensor, Tensor, Tensor]] = []
+
+    def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """The levels, and each token's step from one level to the next."""
+        if not self._held or self._held[0][0] is not inputs:
+            mixed = _mix(torch.addcmul(self._shift, inputs, self._gain).bfloat16())
+            # One level is spare, since bf16 may round the factor up.
+            factor = (LARGEST - 1) / mixed.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12)
+            signed = mixed.mul_(factor).round_().to(torch.int8)
+            # A cast straight to uint8 is four times as slow.
+            levels = signed.view(torch.uint8).bitwise_xor_(ZERO)
+            self._held = [(inputs, levels, factor.float().reciprocal_())] * self._readers
+        return self._held.pop()[1:]
+
+
+class Int8Linear(nn.Module):
     """A quantized linear layer, run by oneDNN."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self._pieces: list[tuple[Tensor, ...]] = []
+    # Some networks cast a layer's inputs to the dtype of this.
+    weight = torch.empty(0)
 
-    def __call__(self, inputs: Tensor, gate: str = "") -> Tensor:
-        """As `Arithmetic.project_normed`, with the activation done inside the product."""
-        self._pieces = self._pieces or self._prepack(2 if gate else 1)
-        levels = _mix(torch.addcmul(self._parts["shift"], inputs, self._parts["gain"]))
-        signed = levels.round_().clamp_(-LARGEST, LARGEST).to(torch.int8)
-        # A cast straight to uint8 is four times as slow.
-        unsigned = signed.view(torch.uint8).bitwise_xor_(ZERO)
-        outputs = _multiply(unsigned, self._pieces[0], gate)
-        return outputs.mul_(_multiply(unsigned, self._pieces[1])) if gate else outputs
+    def __init__(self, quantizer: Quantizer, levels: Tensor, steps: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self._quantizer, self._bias = quantizer, bias
+        packed = torch.ops.onednn.qlinear_prepack(levels, None)
+        self._weights = packed, steps, torch.zeros_like(steps, dtype=torch.long), None
 
-    def _prepack(self, count: int) -> list[tuple[Tensor, ...]]:
-        chunks = (self._parts.pop(name).chunk(count) for name in ("weight", "steps", "bias"))
-        return [
-            (torch.ops.onednn.qlinear_prepack(weight, None), steps, (0 * steps).long(), bias)
-            for weight, steps, bias in zip(*chunks, strict=True)
-        ]
+    def forward(self, inputs: Tensor) -> Tensor:
+        levels, steps = self._quantizer(inputs)
+        outputs = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, ZERO, *self._weights, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(self._bias, outputs, steps, out=outputs)
 
 
-def _multiply(unsigned: Tensor, piece: tuple[Tensor, ...], activation: str = "") -> Tensor:
-    name, form = ACTIVATIONS[activation]
-    outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
-        unsigned, 1.0, ZERO, *piece, 1.0, 0, torch.bfloat16, name, [], form
-    )
-    return outputs
+def quantize(layers: list[CastingLinear], mean: Tensor, spread: Tensor) -> Parts:
+    """Layers that read the same inputs, in int8, from each input channel's mean and spread."""
+    weight = torch.cat([layer.stored for layer in layers]).float()
+    sizes = [len(layer.stored) for layer in layers]
+    bias = weight @ mean
+    for own, layer in zip(bias.split(sizes), layers, strict=True):
+        own += 0 if layer.bias is None else layer.bias
+    columns = weight.square().sum(dim=0).sqrt().clamp(min=1e-6)
+    gain = (columns / (spread + 0.1 * spread.median() + 1e-12)).sqrt()
+    mixed = _mix(weight.div_(gain))
+    steps = torch.maximum(mixed.amax(dim=1), -mixed.amin(dim=1)).clamp(min=1e-12) / LARGEST
+    levels = mixed.div_(steps[:, None]).round_().to(torch.int8)
+    parts = {"levels": levels, "steps": steps / BLOCK, "bias": bias}
+    return parts | {"gain": gain, "mean": mean, "sizes": torch.tensor(sizes)}
 
 
-def quantize(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Parts:
-    """The parts of an `Int8Layer`, from a layer and a row for each input it was seen to get."""
-    weight, mean = weight.float(), inputs.float().mean(dim=0)
-    centred = inputs.float() - mean
-    spread = centred.square().mean(dim=0).sqrt()
-    gain = (weight.norm(dim=0).clamp(min=1e-6) / (spread + 0.1 * spread.median())).sqrt()
-    reach = _mix(centred * gain).abs().view(len(inputs), -1, BLOCK).amax(dim=(0, 2))
-    gain *= (LARGEST / reach).repeat_interleave(BLOCK)
-
-    mixed = _mix(weight / gain) / BLOCK
-    steps = mixed.abs().amax(dim=1).clamp(min=1e-12) / LARGEST
-    return {
-        "gain": gain,
-        "shift": -mean * gain,
-        "weight": _round(mixed / steps[:, None], _mix(centred * gain)),
-        "steps": steps,
-        "bias": weight @ mean + (0 if bias is None else bias.float()),
-    }
+def int8_layers(parts: Parts) -> list[Int8Linear]:
+    """The layers that `quantize` was given."""
+    sizes = parts["sizes"].tolist()
+    quantizer = Quantizer(parts["gain"], parts["mean"], len(sizes))
+    each = zip(*(parts[name].split(sizes) for name in ("levels", "steps", "bias")), strict=True)
+    return [Int8Linear(quantizer, *own) for own in each]
 
 
 def _mix(rows: Tensor) -> Tensor:
-    return linear(rows.reshape(-1, BLOCK), HADAMARD).view(rows.shape)
-
-
-def _round(weight: Tensor, inputs: Tensor) -> Tensor:
-    """Column by column, moving each one's error onto the columns whose inputs resemble its own."""
-    channels = inputs.T.contiguous()
-    moments = linear(channels, channels)
-    moments.diagonal().add_(DAMPING * moments.diagonal().mean())
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(moments))
-    shares = torch.linalg.cholesky(inverse, upper=True)
-    shares = shares / shares.diagonal()[:, None]
-
-    columns = weight.T.contiguous()
-    for start in range(0, len(columns), BLOCK):
-        end = start + BLOCK
-        errors = torch.empty_like(columns[start:end])
-        for at in range(start, end):
-            errors[at - start] = columns[at] - columns[at].round().clamp_(-LARGEST, LARGEST)
-            columns[at:end].addr_(shares[at, at:end], errors[at - start], alpha=-1)
-        columns[end:].addmm_(shares[start:end, end:].T, errors, alpha=-1)
-    return columns.T.round().to(torch.int8).contiguous()
+    return linear(rows.reshape(-1, BLOCK), HADAMARD.to(rows.dtype)).view(rows.shape)

@@ -2,39 +2,41 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import torch
 
 from unstick.folders import cache_folder
-from unstick.models.base import LOCAL, Model, Replies, Reply, Sampling, ScoringRequest
+from unstick.models.base import (
+    LOCAL,
+    Model,
+    Prefilled,
+    Replies,
+    Reply,
+    ScoringRequest,
+    WritingRequest,
+)
 from unstick.models.budget import Budget
-from unstick.models.local.arithmetic import Arithmetic
 from unstick.models.local.checkpoint import Checkpoint
+from unstick.models.local.conversion import int8_network
 from unstick.models.local.files import locate
-from unstick.models.local.hardware import DTYPES, batches, best_precision
-from unstick.models.local.llama import llama_forward
-from unstick.models.local.precision import mixed_precision
-from unstick.models.local.scoring import ForwardPass, TokenizedPrompt, plain_forward, score_prompts
-from unstick.models.local.t5 import t5_forward
+from unstick.models.local.forward import layer_count
+from unstick.models.local.generation import Draft, write
+from unstick.models.local.hardware import best_precision
+from unstick.models.local.scoring import Scorer, TokenizedPrompt
 from unstick.models.local.tokenizer import Tokenizer
-from unstick.models.local.tree import AnswerTree
 
 # Part of every cache key. Raise it with any change that moves a score.
-SCORING_VERSION = "2"
+SCORING_VERSION = "3"
 PROMPTS_AT_ONCE = 4096
-TOKENS_A_WRITING_BATCH = 4096
 # Smaller chat models do not keep to the format of DSPy's proposers. Embeddings are not counted.
 WRITER_PARAMETERS = 4e8
-# About twice the mean by which mixed precision moves each family's log-odds.
-ROUNDING: dict[ForwardPass, float] = {t5_forward: 0.15, llama_forward: 0.2}
 
 
 class LocalModel(Model):
     """A Hugging Face model, scored by one forward pass. Its weights load on a cache miss."""
 
-    has_state = True
     may_refuse = False
 
     def __init__(
@@ -44,31 +46,18 @@ class LocalModel(Model):
         revision: str | None = None,
         precision: str | None = None,
         budget: Budget | None = None,
-        checkpoint: Checkpoint | None = None,
     ) -> None:
         super().__init__(name, budget)
-        self.checkpoint = checkpoint or Checkpoint(name, locate(name.removeprefix(LOCAL), revision))
+        self.checkpoint = Checkpoint(name, locate(name.removeprefix(LOCAL), revision))
         self._asked_precision = precision
         self._lock = threading.Lock()
-        self._tree = lru_cache(256)(lambda words: AnswerTree(self.tokenizer.answers(words)))
+        self._tree = lru_cache(256)(lambda *asked: self.tokenizer.tree(*asked))
 
     @cached_property
     def precision(self) -> str:
-        # A plain pass in bf16 rounds the logits themselves, which only a GPU's memory justifies.
-        plain = self.checkpoint.forward is plain_forward and self.checkpoint.device == "cpu"
-        return self._asked_precision or (
-            "fp32" if plain else best_precision(self.checkpoint.device)
-        )
-
-    @property
-    def rounding(self) -> float:
-        return 0.0 if self.precision == "fp32" else ROUNDING.get(self.checkpoint.forward, 0.0)
-
-    @property
-    def unrounded(self) -> Model:
-        twin = LocalModel(self.name, precision="fp32", checkpoint=self.checkpoint)
-        twin.cache = self.cache
-        return twin
+        if self.checkpoint.is_quantized:
+            return "quantized"
+        return self._asked_precision or best_precision(self.checkpoint.device)
 
     @property
     def identity(self) -> dict[str, str]:
@@ -92,11 +81,17 @@ class LocalModel(Model):
         return self.checkpoint.window
 
     @property
+    def layers(self) -> int:
+        return layer_count(self.checkpoint.config)
+
+    @property
+    def takes_prefill(self) -> bool:
+        return self.tokenizer.chat is not None
+
+    @property
     def can_write(self) -> bool:
-        config = self.checkpoint.config.get_text_config()
-        if config.is_encoder_decoder or not self.tokenizer.pretrained.chat_template:
-            return False
-        return bool(12 * config.num_hidden_layers * config.hidden_size**2 >= WRITER_PARAMETERS)
+        width = self.checkpoint.text_config.hidden_size
+        return bool(self.tokenizer.chat and 12 * self.layers * width**2 >= WRITER_PARAMETERS)
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         return [len(tokens) for tokens in self.tokenizer.prompts(texts)]
@@ -108,64 +103,48 @@ class LocalModel(Model):
         spelled = self.tokenizer.answers(words)
         return len(set(spelled)) == len(words) and min(self.readable_share(words)) > 0.5
 
-    def _score(self, requests: list[ScoringRequest], state: bool) -> Replies:
+    def _score(self, requests: list[ScoringRequest], depths: Sequence[int]) -> Replies:
         for start in range(0, len(requests), PROMPTS_AT_ONCE):
-            some = requests[start : start + PROMPTS_AT_ONCE]
+            prompts = self._tokenized(requests[start : start + PROMPTS_AT_ONCE])
             with self._lock, torch.inference_mode():
-                for replies in self._replies(some, self._arithmetic, state):
+                for replies in self._scorer(prompts, depths):
                     yield {start + at: reply for at, reply in replies.items()}
 
-    def _replies(
-        self, requests: Sequence[ScoringRequest], arithmetic: Arithmetic, state: bool = False
-    ) -> Replies:
-        prompts = self.tokenizer.prompts([prompt for prompt, _ in requests])
-        tokenized = [
-            TokenizedPrompt(prompt, self._tree(answers.words), answers.several)
-            for prompt, (_, answers) in zip(prompts, requests, strict=True)
-        ]
-        return score_prompts(self.checkpoint.forward, self._network, tokenized, arithmetic, state)
+    def _generate(self, requests: list[WritingRequest]) -> Replies:
+        prompts = self.tokenizer.prompts([prompt for prompt, _ in requests], scoring=False)
+        decode = partial(self.tokenizer.pretrained.decode, skip_special_tokens=True)
+        with self._lock, torch.inference_mode():
+            network = self._scorer.network
+            stated = torch.tensor(network.generation_config.eos_token_id or []).flatten()
+            ends = {self.tokenizer.end_of_turn, *stated.tolist()}
+            drafts = [Draft(p, how, ends) for p, (_, how) in zip(prompts, requests, strict=True)]
+            for batch in write(network, drafts):
+                yield {
+                    at: Reply(
+                        text=decode([t for t in drafts[at].written if t not in ends]).strip(),
+                        tokens=len(prompts[at]),
+                        cut_off=not drafts[at].has_ended,
+                    )
+                    for at in batch
+                }
 
-    @property
-    def _network(self) -> Any:
-        plain = self.checkpoint.forward is plain_forward
-        return self.checkpoint.network(DTYPES[self.precision] if plain else "auto")
+    def _tokenized(self, requests: Sequence[ScoringRequest]) -> list[TokenizedPrompt]:
+        prompts = self.tokenizer.prompts([prompt for prompt, _ in requests])
+        return [
+            TokenizedPrompt(ids, self._tree(to.words, isinstance(prompt, Prefilled)), to.several)
+            for ids, (prompt, to) in zip(prompts, requests, strict=True)
+        ]
 
     @cached_property
-    def _arithmetic(self) -> Arithmetic:
-        if self.precision == "mixed":
-            kept_at = cache_folder() / "int8" / f"{self.identity['revision']}-{SCORING_VERSION}.npz"
-            return mixed_precision(self._network, self._replies, self.rounding, kept_at)
-        return Arithmetic(DTYPES[self.precision])
+    def _scorer(self) -> Scorer:
+        """It has the one copy of the weights, for scoring and for writing."""
+        self.checkpoint.check_fits(self.precision)
+        load = partial(self.checkpoint.network, self.precision)
+        if self.precision != "int8":
+            return Scorer(load())
 
-    def _generate(self, prompts: list[str], sampling: Sampling) -> Replies:
-        tokens = self.tokenizer.prompts(prompts, scoring=False)
-        sizes = [len(prompt) + sampling.max_tokens for prompt in tokens]
-        # A sampled reply is written alone, so that it depends on the seed and not on the batch.
-        limit = 0 if sampling.temperature else TOKENS_A_WRITING_BATCH
-        for batch in batches(sizes, limit):
-            with self._lock, torch.inference_mode(), torch.random.fork_rng():
-                torch.manual_seed(sampling.seed)
-                replies = self._write([tokens[at] for at in batch], sampling)
-            yield dict(zip(batch, replies, strict=True))
+        def score(network: Any, requests: Sequence[ScoringRequest]) -> Replies:
+            return Scorer(network)(self._tokenized(requests))
 
-    def _write(self, prompts: list[list[int]], sampling: Sampling) -> list[Reply]:
-        tokenizer, seq2seq = self.tokenizer.pretrained, self.checkpoint.config.is_encoder_decoder
-        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        inputs = tokenizer.pad(
-            {"input_ids": prompts}, padding_side="right" if seq2seq else "left", return_tensors="pt"
-        ).to(self.checkpoint.device)
-        network = self.checkpoint.network(DTYPES[self.precision])
-        written = network.generate(
-            **inputs,
-            max_new_tokens=sampling.max_tokens,
-            do_sample=sampling.temperature > 0,
-            temperature=sampling.temperature or None,
-            pad_token_id=tokenizer.pad_token_id,
-        )
-        new = written if seq2seq else written[:, inputs["input_ids"].shape[1] :]
-        ends = torch.tensor(network.generation_config.eos_token_id or [], device=new.device)
-        texts = tokenizer.batch_decode(new, skip_special_tokens=True)
-        return [
-            Reply(text=text.strip(), tokens=len(prompt), cut_off=not torch.isin(row, ends).any())
-            for text, prompt, row in zip(texts, prompts, new, strict=True)
-        ]
+        kept_at = cache_folder() / "int8" / f"{self.identity['revision']}-{SCORING_VERSION}.npz"
+        return Scorer(int8_network(load, score, kept_at))

@@ -1,94 +1,116 @@
-"""A forward pass for the T5 family that does only the work that scoring needs."""
+"""A forward pass for the T5 family on a CPU, which does only the work that scoring needs."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from unstick.models.local.arithmetic import HIDDEN, Arithmetic, attend, norm
+from unstick.models.local.attention import attend, centred
+from unstick.models.local.forward import ForwardOutput, SparseHead, Wanted, side_by_side
 from unstick.models.local.hardware import batches
-from unstick.models.local.scoring import ForwardOutput, Outputs, Prompts
-from unstick.models.local.tree import AnswerTree
+from unstick.models.local.tree import Tokens
 
+HIDDEN = -1e9
+GELU_SLOPE = torch.tensor(8 / torch.pi).sqrt()
 # The decoder reads all its weights for a token or two a prompt, so it takes larger batches.
-ENCODER_BATCHES_A_DECODER_BATCH = 12
+DECODER_BATCH_FACTOR = 24
 
 
-def t5_forward(network: Any, prompts: Prompts, arithmetic: Arithmetic, limit: int) -> Outputs:
-    """Encode the prompts in batches of like length, and decode each one's answer tree."""
-    lengths = [len(prompt.ids) for prompt in prompts]
-    for group in batches(lengths, limit * ENCODER_BATCHES_A_DECODER_BATCH):
+def read_t5(
+    network: Any, paths: Sequence[tuple[list[int], Tokens]], wanted: Wanted, limit: int
+) -> Iterator[tuple[list[int], ForwardOutput]]:
+    """Encode each prompt once, in batches of like length, and decode its answers as a tree.
+
+    The starts of a prompt's answers come parents first.
+    """
+    by_prompt = defaultdict(list)
+    for at, (prompt, _) in enumerate(paths):
+        by_prompt[id(prompt)].append(at)
+    groups = list(by_prompt.values())
+    prompts = [paths[own[0]][0] for own in groups]
+    lengths, dtype = list(map(len, prompts)), network.lm_head.dtype
+    for some in batches(lengths, limit * DECODER_BATCH_FACTOR):
+        # T5 is narrow, and its batches are padded, so they are best at twice the usual size.
         encoded: list[Tensor] = []
-        for batch in batches(lengths, limit, only=group):
-            encoded += _encode(network.encoder, [prompts[at].ids for at in batch], arithmetic)
-        states = _decode(network, encoded, [prompts[at].tree for at in group], arithmetic)
-        yield {
-            at: ForwardOutput(prompts[at].tree.logits(nodes, network.lm_head), nodes[0])
-            for at, nodes in zip(group, states, strict=True)
-        }
+        for batch in batches(lengths, 2 * limit, only=some):
+            encoded += _encode(network.encoder, [prompts[at] for at in batch], dtype)
+        states = _decode(network, encoded, [[paths[at][1] for at in groups[n]] for n in some])
+        logits = SparseHead(network.lm_head, wanted.tokens, []).some_logits(states[-1])
+        kept = side_by_side([states[depth - 1] for depth in wanted.depths], len(logits))
+        yield [at for n in some for at in groups[n]], ForwardOutput(logits, kept)
 
 
-def _encode(encoder: Any, prompts: list[list[int]], arithmetic: Arithmetic) -> list[Tensor]:
-    tokens, padding = _pad([torch.tensor(prompt, device=encoder.device) for prompt in prompts])
+def _encode(encoder: Any, prompts: list[list[int]], dtype: torch.dtype) -> list[Tensor]:
+    tokens, padding = _pad(list(map(torch.tensor, prompts)))
     width = tokens.shape[1]
     bias = encoder.block[0].layer[0].SelfAttention.compute_bias(width, width)
     bias = bias.contiguous() + padding[:, None, None, :]
-    # The running sum stays in fp32: T5's grows so large that bf16 would round the updates away.
-    hidden = encoder.embed_tokens(tokens).float()
+    hidden = encoder.embed_tokens(tokens)
     for block in encoder.block:
-        hidden += _attend_to_self(block.layer[0], hidden, bias, arithmetic)
-        hidden += _feed_forward(block.layer[1], hidden, arithmetic, encoder.config)
-    hidden = norm(encoder.final_layer_norm, hidden).to(arithmetic.dtype)
+        hidden += _attend_to_self(block.layer[0], hidden, bias, dtype)
+        hidden += _feed_forward(block.layer[1], hidden, encoder.config)
+    hidden = _norm(encoder.final_layer_norm, hidden).to(dtype)
     return [states[: len(prompt)] for states, prompt in zip(hidden, prompts, strict=True)]
 
 
-def _decode(
-    network: Any, encoded: list[Tensor], trees: list[AnswerTree], arithmetic: Arithmetic
-) -> Tensor:
-    decoder, device = network.decoder, network.device
+def _decode(network: Any, encoded: list[Tensor], trees: list[list[Tokens]]) -> list[Tensor]:
+    """At each depth, the state of each node of each tree."""
+    decoder, start = network.decoder, network.generation_config.decoder_start_token_id
     memory, padding = _pad(encoded)
-    start = network.generation_config.decoder_start_token_id
-    tokens = pad_sequence([torch.tensor([start, *tree.tokens]) for tree in trees], True).to(device)
-    bias = _tree_bias(decoder, trees, tokens.shape[1])
-    hidden = decoder.embed_tokens(tokens).float()
+    tokens, filling = _pad([torch.tensor([(start, *node)[-1] for node in tree]) for tree in trees])
+    biases = {tree: _tree_bias(decoder, tree, tokens.shape[1]) for tree in set(map(tuple, trees))}
+    bias = torch.stack([biases[tuple(tree)] for tree in trees])
+    hidden, states = decoder.embed_tokens(tokens), []
     for block in decoder.block:
-        hidden += _attend_to_self(block.layer[0], hidden, bias, arithmetic)
-        hidden += _attend_to_memory(block.layer[1], hidden, memory, padding, arithmetic)
-        hidden += _feed_forward(block.layer[2], hidden, arithmetic, decoder.config)
+        hidden += _attend_to_self(block.layer[0], hidden, bias, memory.dtype)
+        hidden += _attend_to_memory(block.layer[1], hidden, memory, padding)
+        hidden += _feed_forward(block.layer[2], hidden, decoder.config)
+        states.append(hidden[filling == 0])
     scale = network.config.d_model**-0.5 if network.config.scale_decoder_outputs else 1.0
-    return norm(decoder.final_layer_norm, hidden) * float(scale)
+    return [*states[:-1], _norm(decoder.final_layer_norm, states[-1]) * scale]
 
 
-def _tree_bias(decoder: Any, trees: list[AnswerTree], width: int) -> Tensor:
-    """Each node of an answer tree attends to its own path, as if that were the whole output."""
-    by_depth = decoder.block[0].layer[0].SelfAttention.compute_bias(width, width)[0].float()
-    bias: Tensor = by_depth.new_full((len(trees), *by_depth.shape), HIDDEN)
-    for row, tree in enumerate(trees):
-        depths, nodes = tree.depths, len(tree.nodes)
-        own = by_depth[:, depths[:, None], depths[None, :]]
-        bias[row, :, :nodes, :nodes] = own.masked_fill(~tree.sees.to(own.device), HIDDEN)
+def _tree_bias(decoder: Any, nodes: Sequence[Tokens], width: int) -> Tensor:
+    """Each node attends to its own path, as if that were the whole output."""
+    by_depth = decoder.block[0].layer[0].SelfAttention.compute_bias(width, width)[0]
+    depths, bias = torch.tensor(list(map(len, nodes))), torch.full_like(by_depth, HIDDEN)
+    sees = torch.tensor([[node[: len(other)] == other for other in nodes] for node in nodes])
+    bias[:, : len(nodes), : len(nodes)] = by_depth[:, depths[:, None], depths].where(sees, HIDDEN)
     return bias
 
 
 def _pad(rows: list[Tensor]) -> tuple[Tensor, Tensor]:
     """The rows as one tensor, and the attention bias that hides the filling."""
-    visible = [torch.zeros(len(row), device=row.device) for row in rows]
+    visible = [torch.zeros(len(row)) for row in rows]
     return pad_sequence(rows, True), pad_sequence(visible, True, HIDDEN)
 
 
-def _attend_to_self(layer: Any, hidden: Tensor, bias: Tensor, arithmetic: Arithmetic) -> Tensor:
-    attention = layer.SelfAttention
-    joined = arithmetic.project_normed(
-        norm(layer.layer_norm, hidden), attention.q, attention.k, attention.v
+def _norm(layer: Any, hidden: Tensor) -> Tensor:
+    """RMS norm, in fewer passes than `rms_norm` takes on a CPU."""
+    squares = torch.linalg.vector_norm(hidden, dim=-1, keepdim=True).square_()
+    scale = squares.div_(hidden.shape[-1]).add_(layer.variance_epsilon).rsqrt_()
+    normed: Tensor = (hidden * scale).mul_(layer.weight)
+    return normed
+
+
+def _attend_to_self(layer: Any, hidden: Tensor, bias: Tensor, dtype: torch.dtype) -> Any:
+    attention, normed = layer.SelfAttention, _norm(layer.layer_norm, hidden)
+    query, key, value = (
+        part.unflatten(-1, (attention.n_heads, -1))
+        .transpose(1, 2)
+        .to(dtype, memory_format=torch.contiguous_format)
+        .flatten(0, 1)
+        for part in (attention.q(normed), centred(attention.k(normed)), attention.v(normed))
     )
-    query, key, value = joined.unflatten(-1, (3, attention.n_heads, -1)).permute(2, 0, 3, 1, 4)
-    return arithmetic.project(attend(query, key, value, bias), attention.o)
+    mixed = attend(query[:, None], key, value, bias.flatten(0, 1)[:, None])
+    mixed = mixed.view(len(hidden), attention.n_heads, *value.shape[1:]).transpose(1, 2)
+    return attention.o(mixed.to(hidden.dtype, memory_format=torch.contiguous_format).flatten(2))
 
 
-def _attend_to_memory(
-    layer: Any, hidden: Tensor, memory: Tensor, padding: Tensor, arithmetic: Arithmetic
-) -> Tensor:
+def _attend_to_memory(layer: Any, hidden: Tensor, memory: Tensor, padding: Tensor) -> Any:
     """Cross-attention with the key and value projections moved to the side of the few queries.
 
     That gives the same result as projecting every token of the prompt, for far less work.
@@ -96,20 +118,20 @@ def _attend_to_memory(
     attention = layer.EncDecAttention
     heads, size = attention.n_heads, hidden.shape[-1]
     to_keys, to_values = (
-        arithmetic.weight(part).view(heads, -1, size) for part in (attention.k, attention.v)
+        part.stored.to(memory.dtype).view(heads, -1, size) for part in (attention.k, attention.v)
     )
-    query = arithmetic.project(norm(layer.layer_norm, hidden), attention.q)
+    query = attention.q(_norm(layer.layer_norm, hidden)).to(memory.dtype)
     query = torch.einsum("bnhk,hkd->bnhd", query.unflatten(-1, (heads, -1)), to_keys)
     scores = torch.bmm(query.flatten(1, 2), memory.mT) + padding[:, None, :]
     mixed = torch.bmm(scores.softmax(dim=-1).to(memory.dtype), memory).unflatten(1, (-1, heads))
-    value = torch.einsum("bnhd,hkd->bnhk", mixed, to_values)
-    return arithmetic.project(value.flatten(2), attention.o)
+    return attention.o(torch.einsum("bnhd,hkd->bnhk", mixed, to_values).flatten(2).float())
 
 
-def _feed_forward(layer: Any, hidden: Tensor, arithmetic: Arithmetic, config: Any) -> Tensor:
-    dense, normed = layer.DenseReluDense, norm(layer.layer_norm, hidden)
-    if config.is_gated_act:
-        inner = arithmetic.project_normed(normed, dense.wi_0, dense.wi_1, gate=config.dense_act_fn)
-    else:
-        inner = dense.act(arithmetic.project_normed(normed, dense.wi))
-    return arithmetic.project(inner, dense.wo)
+def _feed_forward(layer: Any, hidden: Tensor, config: Any) -> Any:
+    dense, normed = layer.DenseReluDense, _norm(layer.layer_norm, hidden)
+    if config.dense_act_fn != "gelu_new" or not config.is_gated_act:
+        return dense(normed)
+    # The same function as a sigmoid, in half the time that torch's tanh takes.
+    gate = dense.wi_0(normed)
+    inner = torch.addcmul(GELU_SLOPE, gate, gate, value=0.044715 * GELU_SLOPE.item()).mul_(gate)
+    return dense.wo(inner.sigmoid_().mul_(gate).mul_(dense.wi_1(normed)))

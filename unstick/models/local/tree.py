@@ -1,7 +1,7 @@
 """Answer words as a tree of tokens, so that one pass scores them all."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 
@@ -16,42 +16,35 @@ class AnswerTree:
     token prefixes that lead to a fork, parents first, starting with the empty one.
     """
 
-    def __init__(self, answers: Sequence[Tokens]) -> None:
+    def __init__(self, answers: Sequence[Tokens], ends: Tokens) -> None:
+        # Any of the `ends` tells an answer from a longer one that starts with it.
+        starts = {answer[:depth] for answer in answers for depth in range(len(answer))}
+        self.spellings = [[(*a, end) for end in ends] if a in starts else [a] for a in answers]
+        paths = [path for own in self.spellings for path in own]
         following: dict[Tokens, set[int]] = defaultdict(set)
-        for answer in answers:
-            for depth, token in enumerate(answer):
-                following[answer[:depth]].add(token)
+        for path in paths:
+            for depth, token in enumerate(path):
+                following[path[:depth]].add(token)
         forks = [prefix for prefix, tokens in following.items() if len(tokens) > 1]
-        self.nodes = sorted({fork[:depth] for fork in forks for depth in range(len(fork) + 1)})
+        self.nodes = sorted(
+            {()} | {fork[:depth] for fork in forks for depth in range(len(fork) + 1)}
+        )
 
         edges = [(fork, token) for fork in forks for token in sorted(following[fork])]
-        self._node = torch.tensor([self.nodes.index(fork) for fork, _ in edges])
-        self._token = torch.tensor([token for _, token in edges])
+        #: The tokens whose logits are needed.
+        self.choices = [token for _, token in edges]
+        self._node = torch.tensor([self.nodes.index(fork) for fork, _ in edges], dtype=torch.long)
         self._siblings = self._node[:, None] == self._node[None, :]
-        self._paths = _starts_with(answers, [(*fork, token) for fork, token in edges]).float()
-        self.depths = torch.tensor([len(node) for node in self.nodes])
-        #: Whether the node in a row may attend to the node in a column: itself, or an ancestor.
-        self.sees = _starts_with(self.nodes, self.nodes)
+        self._paths = _starts_with(paths, [(*fork, token) for fork, token in edges]).double()
 
-    @property
-    def tokens(self) -> list[int]:
-        """The token that each node after the first adds."""
-        return [node[-1] for node in self.nodes[1:]]
-
-    def logits(self, states: torch.Tensor, head: torch.nn.Linear) -> torch.Tensor:
-        """Each choice's logit, from the nodes' hidden states and those rows of the output layer."""
-        logits = (states[self._node].float() * head.weight[self._token].float()).sum(dim=1)
-        return logits if head.bias is None else logits + head.bias[self._token]
-
-    def select(self, logits: torch.Tensor) -> torch.Tensor:
-        """Each choice's logit, from the nodes' logits over the whole vocabulary."""
-        return logits[self._node, self._token]
-
-    def probabilities(self, logits: torch.Tensor) -> list[float]:
-        """Each answer's probability, from the logits of the choices."""
-        logits = logits.float().cpu()
+    def probabilities(self, logits: torch.Tensor, columns: Mapping[int, int]) -> list[float]:
+        """Each answer's probability, from a row of logits for each node, with a token's column."""
+        if not self.choices:
+            return [1 / len(self.spellings) for _ in self.spellings]
+        logits = logits[self._node, [columns[token] for token in self.choices]].double()
         totals = logits.expand_as(self._siblings).masked_fill(~self._siblings, -torch.inf)
-        return (self._paths @ (logits - totals.logsumexp(dim=1))).double().softmax(dim=0).tolist()
+        shares = (self._paths @ (logits - totals.logsumexp(dim=1))).softmax(dim=0)
+        return [sum(own.tolist()) for own in shares.split(list(map(len, self.spellings)))]
 
 
 def _starts_with(rows: Sequence[Tokens], prefixes: Sequence[Tokens]) -> torch.Tensor:

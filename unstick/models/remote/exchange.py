@@ -4,13 +4,14 @@ import logging
 import math
 import re
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
 from typing import Any, Literal, get_args
 
 import dspy
 from dspy._vendor.lm15.transports import ConnectError, ConnectTimeout
 from dspy.clients.requests import build_request
+from dspy.lm15 import Message
 from pydantic import ConfigDict, with_config
 
 from unstick.models.remote import route as routes
@@ -45,11 +46,13 @@ class Question:
     max_tokens: int
     temperature: float | None = None
     top_logprobs: int | None = None
+    #: The start of the reply, whose line the model is to finish.
+    prefill: str = ""
 
     @property
     def size(self) -> int:
         """The prompt's length in bytes."""
-        return len(self.prompt.encode(errors="replace"))
+        return len((self.prompt + self.prefill).encode(errors="replace"))
 
 
 @with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
@@ -103,10 +106,20 @@ def _request(route: Route, question: Question) -> SendResult:
     options["temperature"] = question.temperature
     options["logprobs"] = True if question.top_logprobs else None
     options["top_logprobs"] = question.top_logprobs
-    prompt = question.prompt.encode(errors="replace").decode()  # No API takes a lone surrogate.
+    # No API takes a lone surrogate.
+    prompt, prefill = (
+        text.encode(errors="replace").decode() for text in (question.prompt, question.prefill)
+    )
+    messages = [Message.user(prompt)]
+    if prefill:
+        messages.append(Message.assistant(prefill))
+        options["stop"] = ["\n"]
     try:
         with dspy.context(disable_history=True, callbacks=[]):
-            return _completion(route, route.lm(build_request(route.lm, prompt, options)))
+            request = build_request(route.lm, dspy.adapters.Prompt(messages=messages), options)
+            said = _completion(route, route.lm(request))
+        # llama.cpp repeats the prefill.
+        return replace(said, text=said.text.removeprefix(prefill))
     except Exception as error:
         return _failure(route, error)
 

@@ -3,12 +3,22 @@
 import logging
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
 from unstick.errors import UnstickError, unknown
-from unstick.models.base import Model, Replies, Reply, Sampling, ScoringRequest
+from unstick.models.base import (
+    Model,
+    Prefilled,
+    Replies,
+    Reply,
+    Sampling,
+    ScoringRequest,
+    WritingRequest,
+)
 from unstick.models.budget import Budget, BudgetError, Price
 from unstick.models.remote import probe, replies
 from unstick.models.remote.answering import Answerer
@@ -85,6 +95,10 @@ class RemoteModel(Model):
     def window(self) -> int | None:
         return self._route.window
 
+    @property
+    def takes_prefill(self) -> bool:
+        return self._capabilities.takes_prefill
+
     def tells_apart(self, words: Sequence[str]) -> bool:
         return len({plain(word) for word in words} - {""}) == len(words)
 
@@ -108,33 +122,40 @@ class RemoteModel(Model):
         one_id = self.api_base == other.api_base and ours.model == theirs.model != ""
         return one_id or (gap is not None and gap < probe.SAME_WEIGHTS)
 
-    def _score(self, requests: list[ScoringRequest], state: bool) -> Replies:
+    def _score(self, requests: list[ScoringRequest], depths: Sequence[int]) -> Replies:
         def label(request: ScoringRequest, stop: threading.Event) -> Reply:
             assert self._answerer
             prompt, answers = request
             sizes = [len(word.encode()) + 1 for word in answers.words]
             room = ANSWER_ROOM + (sum(sizes) if answers.several else max(sizes))
-            question = self._question(prompt, room, None, self._capabilities, not answers.several)
+            message, prefill = prompt if isinstance(prompt, Prefilled) else (prompt, "")
+            question = self._question(message, room, None, self._capabilities, not answers.several)
+            question = replace(question, prefill=prefill)
             call = Call(self.budget, stop)
             said = self._answerer.label(question, answers, call, may_grow=not self._own_room)
             return self._reply(question, said, request, call)
 
         return self._fanout.run(label, requests)
 
-    def _generate(self, prompts: list[str], sampling: Sampling) -> Replies:
-        def write(prompt: str, stop: threading.Event) -> Reply:
+    def _generate(self, requests: list[WritingRequest]) -> Replies:
+        def write(request: WritingRequest, stop: threading.Event) -> Reply:
             assert self._answerer
+            prompt, sampling = request
             room, call = sampling.max_tokens, Call(self.budget, stop)
             question = self._question(prompt, room, sampling.temperature, self._capabilities, False)
-            reply = self._reply(question, self._answerer.write(question, call), prompt, call)
+            reply = self._reply(question, self._answerer.write(question, call), request, call)
             # If the probe got the same text, the whole run may have fallen in an outage.
             cacheable = reply.cacheable and reply.text != self._probe_text
             return reply.model_copy(update={"cacheable": cacheable})
 
-        return self._fanout.run(write, prompts)
+        return self._fanout.run(write, requests)
 
     def _reply(
-        self, question: Question, said: SendResult, request: ScoringRequest | str, call: Call
+        self,
+        question: Question,
+        said: SendResult,
+        request: ScoringRequest | WritingRequest,
+        call: Call,
     ) -> Reply:
         if isinstance(said, Fault):
             # An error is not billed, so nothing is lost by asking again on the next run.
@@ -152,15 +173,15 @@ class RemoteModel(Model):
             self._causes_logged.add(reply.text)
         return reply.model_copy(update={"cost": call.cost})
 
-    def _read(self, said: Completion, request: ScoringRequest | str) -> Reply:
-        if isinstance(request, str):
+    def _read(self, said: Completion, request: ScoringRequest | WritingRequest) -> Reply:
+        if isinstance(request[1], Sampling):
             reply, longest = replies.written(said), None
         else:
             logprobs = not self.states_confidence(request[1].several)
             reply, longest = replies.labelled(said, request[1], logprobs), LONGEST_ANSWER
         return reply.model_copy(update={"text": self._route.scrub(reply.text)[:longest]})
 
-    def _from_cache(self, stored: Reply, request: ScoringRequest | str) -> Reply | None:
+    def _from_cache(self, stored: Reply, request: ScoringRequest | WritingRequest) -> Reply | None:
         if not stored.raw:
             # With no reply to read again, only a valid answer is known to be no outage.
             return stored if stored.status == "ok" else None
@@ -216,7 +237,7 @@ class RemoteModel(Model):
         hoped = known.model_copy(update={"top_logprobs": known.top_logprobs or probe.MOST_LOGPROBS})
         question = self._question(prompt, ANSWER_ROOM, None, hoped, self.confidence == "auto")
         question, said = probe.send_probe(self._caller, question, call)
-        self._history.update(question, said)
+        self._history.update(question, said, partial(probe.continues, self._caller, call))
         self._probe_text = self._route.scrub(said.text.strip())
         self._answerer = Answerer(self._caller, self._history, KnownGood(question, said))
         return Reply(tokens=sum(said.tokens_used(question)), cost=call.cost)

@@ -20,6 +20,8 @@ from unstick.models.remote.parser import after_reasoning
 from unstick.models.remote.probabilities import as_written
 
 PROBE = "Is ice hot or cold? Answer with one word."
+# One token in any vocabulary.
+PREFILL = "The"
 ON_TOPIC = re.compile(r"\b(ice|hot|cold)\b", re.I)
 # OpenAI, Gemini, vLLM and Ollama list up to 20 likely tokens; some hosts stop at 5.
 MOST_LOGPROBS = 20
@@ -41,6 +43,7 @@ class Capabilities(BaseModel):
     takes_temperature: bool = True
     top_logprobs: int | None = None
     reasons: bool = False
+    takes_prefill: bool = False
 
 
 class Version(BaseModel):
@@ -94,17 +97,22 @@ class ModelHistory:
     def note_outage(self, text: str) -> None:
         self._model.cache.put({self.key("outage", text): b""})
 
-    def update(self, question: Question, said: Completion) -> None:
+    def update(self, question: Question, said: Completion, continues: Callable[..., bool]) -> None:
         """Take the version and the capabilities that a fresh reply to the probe shows."""
         top = said.tokens[0].top if said.tokens and is_telling(said) else ()
         self._identify(said.model, {spelling.hex(): logprob for spelling, logprob in top})
-        answer = after_reasoning(said.text)
         # They decide the prompt, so a model keeps those that it was first found to have.
-        self._capabilities = self.capabilities or Capabilities(
-            takes_temperature=question.temperature is not None,
-            top_logprobs=question.top_logprobs if as_written(said.tokens, said.text) else None,
-            reasons=said.reasoned or answer != said.text or (said.cut_off and not answer.strip()),
-        )
+        self._capabilities = self.capabilities
+        if not self._capabilities:
+            answer = after_reasoning(said.text)
+            logprobs = question.top_logprobs if as_written(said.tokens, said.text) else None
+            reasons = said.reasoned or answer != said.text or (said.cut_off and not answer.strip())
+            self._capabilities = Capabilities(
+                takes_temperature=question.temperature is not None,
+                top_logprobs=logprobs,
+                reasons=reasons,
+                takes_prefill=bool(logprobs and not reasons and continues(question, said)),
+            )
         if is_telling(said) or self._capabilities.top_logprobs:
             stored = Reply(text=self._capabilities.model_dump_json())
             self._model.cache.put({self.key("probe"): stored.dump()})
@@ -166,6 +174,14 @@ def send_probe(caller: Caller, question: Question, call: Call) -> tuple[Question
             raise caller.error(said)
         question = plainer
     return question, said
+
+
+def continues(caller: Caller, call: Call, question: Question, said: Completion) -> bool:
+    """Whether the server continues a prefilled reply. One that starts a new turn counts more."""
+    begun = caller.ask(replace(question, prefill=PREFILL), call)
+    if isinstance(begun, Fault) or not (begun.usage and said.usage):
+        return False
+    return begun.usage[0] == said.usage[0] + 1 and bool(as_written(begun.tokens, begun.text))
 
 
 def is_telling(said: Completion) -> bool:
