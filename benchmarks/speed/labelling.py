@@ -17,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 from turns import peer_turn, unstick_turn
 
 from unstick.evaluation.keys import Key
+from unstick.models.local.int8 import PACK_AT_CALL
 from unstick.models.local.model import LocalModel
 from unstick.objectives import Objective
 from unstick.programs.rule import Rule
@@ -86,6 +87,7 @@ def _compare(repository, peers, sizes, scale):
         bench = Bench(LocalModel(f"hf/{repository}"), workers, str(folder))
         bench.convert()
         cases = {work: load_case(*work) for work in sizes}
+        bench.warm_up(next(iter(cases.values())))
         for (name, examples), case in cases.items():
             rows = case.rows[: max(3 * ROUNDS, int(sizes[name, examples] * scale))]
             _report(f"{name}, {examples} examples", bench.in_python(case, rows))
@@ -136,6 +138,11 @@ class Bench:
         for name in self.workers:
             with ProcessPoolExecutor(1, get_context("spawn")) as first:
                 replace(self, workers={name: first})._turn(name, case, case.rows[-2:])
+
+    def warm_up(self, case):
+        """Unstick packs its weights only once they have been used a dozen times."""
+        for at in range(PACK_AT_CALL):
+            self._turn(OURS, case, case.rows.iloc[[-300 - at]])
 
     def in_python(self, case, rows):
         """With the weights loaded and the prefix cached, as for most of a corpus."""

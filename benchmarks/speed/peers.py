@@ -32,7 +32,7 @@ class Peer:
     def shares(self, tokens, answers):
         """A row for each prompt, from the token with which each answer starts."""
         prefix = [] if self.seq2seq else os.path.commonprefix(tokens)  # noqa: RUF071
-        if prefix and (not self.prefix or prefix[: len(self.prefix)] != self.prefix):
+        if prefix != self.prefix:
             self.cache_prefix(prefix)
             self.prefix = prefix
         order = np.argsort([len(row) for row in tokens], kind="stable")

@@ -31,7 +31,7 @@ TOKENIZED = [
 def small_batches(monkeypatch):
     """So that prompts and their answers span several batches and blocks."""
     for module in scoring, generation:
-        monkeypatch.setattr(module, "tokens_a_batch", lambda device: 11)
+        monkeypatch.setattr(module, "tokens_a_batch", lambda network: 11)
     monkeypatch.setattr(attention, "QUERIES_A_BLOCK", 4)
     with torch.inference_mode():
         yield

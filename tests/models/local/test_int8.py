@@ -44,6 +44,8 @@ def test_int8_bears_the_outlier_channels_that_plain_rounding_does_not():
     parts = int8.quantize([CastingLinear(layer, torch.float32)], seen.mean(0), seen.std(0))
     [ours] = int8.int8_layers(parts)
     assert (ours(fresh) - exact).abs().mean() < 0.2 * (plain - exact).abs().mean()
+    first, *_, packed = (ours(fresh[:50]) for _ in range(int8.PACK_AT_CALL))
+    assert ours._levels.is_mkldnn and torch.allclose(first, packed, atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "layers"), [(SMALL_T5, 8 * 7), (SMALL_CHAT, 30 * 7)])

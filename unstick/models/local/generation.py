@@ -70,7 +70,7 @@ def write(network: Any, drafts: Sequence[Draft]) -> Iterator[list[int]]:
 
 def _write_packed(network: Any, drafts: list[Draft]) -> None:
     """The prompts share one row, to which each step adds a token for each unfinished text."""
-    row, limit = PackedRow(network), tokens_a_batch(network.device.type)
+    row, limit = PackedRow(network), tokens_a_batch(network)
     # Each prompt's last token is left for the first step.
     drafts = sorted(drafts, key=lambda draft: draft.prompt[:-1])
     tokens, positions, ends = as_tree([], [draft.prompt[:-1] for draft in drafts])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -32,9 +33,10 @@ def has_onednn() -> bool:
     return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
 
 
-def tokens_a_batch(device: str) -> int:
+def tokens_a_batch(network: Any) -> int:
     # A CPU is fastest while a batch's activations stay in its cache; a GPU wants far more at once.
-    return 512 if device == "cpu" else 4096
+    width = network.get_input_embeddings().embedding_dim
+    return 4096 if network.device.type != "cpu" else 256 if width > 1024 else 512
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

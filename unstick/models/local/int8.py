@@ -16,6 +16,8 @@ HADAMARD = torch.tensor(scipy.linalg.hadamard(BLOCK))
 LARGEST = 127
 # Unsigned inputs take the CPU's fast instruction.
 ZERO = 128
+# Packing the weights saves a fifth of each product, but takes too long for a small job.
+PACK_AT_CALL = 12
 
 Parts = dict[str, Tensor]
 
@@ -48,15 +50,23 @@ class Int8Linear(nn.Module):
 
     def __init__(self, quantizer: Quantizer, levels: Tensor, steps: Tensor, bias: Tensor) -> None:
         super().__init__()
-        self._quantizer, self._bias = quantizer, bias
-        packed = torch.ops.onednn.qlinear_prepack(levels, None)
-        self._weights = packed, steps, torch.zeros_like(steps, dtype=torch.long), None
+        self._quantizer, self._levels, self._steps, self._bias = quantizer, levels, steps, bias
+        self._calls = 0
 
     def forward(self, inputs: Tensor) -> Tensor:
         levels, steps = self._quantizer(inputs)
-        outputs = torch.ops.onednn.qlinear_pointwise(
-            levels, 1.0, ZERO, *self._weights, 1.0, 0, torch.float32, "none", [], ""
-        )
+        self._calls += 1
+        if self._calls == PACK_AT_CALL:
+            self._levels = torch.ops.onednn.qlinear_prepack(self._levels, None)
+        if self._levels.is_mkldnn:
+            weights = self._levels, self._steps, torch.zeros_like(self._steps).long(), None
+            outputs = torch.ops.onednn.qlinear_pointwise(
+                levels, 1.0, ZERO, *weights, 1.0, 0, torch.float32, "none", [], ""
+            )
+        else:
+            signed = (levels ^ ZERO).view(torch.int8).flatten(0, -2)
+            outputs = torch._int_mm(signed, self._levels.T).float().mul_(self._steps)
+            outputs = outputs.unflatten(0, levels.shape[:-1])
         return torch.addcmul(self._bias, outputs, steps, out=outputs)
 
 

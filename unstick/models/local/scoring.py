@@ -40,7 +40,7 @@ class Scorer:
     """Scores prompts on a network, in batches whose size is halved whenever memory runs out."""
 
     def __init__(self, network: Any) -> None:
-        self.network, self._limit = network, tokens_a_batch(network.device.type)
+        self.network, self._limit = network, tokens_a_batch(network)
         self._read: Reader = partial(read_padded, network)
         if can_pack(network):
             self._read = partial(read_packed, PackedRow(network))
