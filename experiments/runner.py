@@ -26,6 +26,7 @@ from unstick.programs.rule import Rule
 from unstick.programs.trained.retrieval import RetrievalProgram
 
 FIRST_LOOK = 32
+PANEL_PROMPTS = (REFERENCE, "definition")
 ITEM_COLUMNS = ("id", "text", "gold", "group", "count", "disputed")
 
 
@@ -83,13 +84,6 @@ def run_condition(condition: Condition, setup: Setup, plan: Plan) -> list[Condit
     return [ConditionResult(t, condition, setup, fits[t], pooled[t], *spent) for t in fits]
 
 
-def read_states(condition: Condition, setup: Setup) -> None:
-    """Take a prompt's states in the pass that gives its answers, so a panel needs no second."""
-    if condition.name in (REFERENCE, "definition") and setup.model.layers:
-        prompt = setup.prompt(definition=condition.name != REFERENCE)
-        prompt.ask(as_items(setup.train), [setup.model.layers])
-
-
 def final_program(entry: ConditionResult, plan: Plan) -> Program:
     """The Program to ship. After cross-validation it is fitted again, on all rows."""
     if len(plan.splits) == 1:
@@ -117,7 +111,12 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[bool, F
             program.score(train[setup.rule_rows][:FIRST_LOOK]).status, setup.model, condition.name
         )
     scored, scores = setup.rule_rows, Scores.blank(len(train), len(setup.task.labels))
-    scores.place(scored, answered := program.score(train[scored]))
+    depth = setup.reads_states and condition.name in PANEL_PROMPTS and setup.model.layers
+    if depth and isinstance(program, PromptProgram):
+        # The panel then finds their states in the cache, and needs no second pass.
+        scores = answered = program.ask(as_items(train), [depth])[0]
+    else:
+        scores.place(scored, answered := program.score(train[scored]))
     _check(answered, condition, setup)
     own, labels = Rule(objective.multilabel), strata(train, setup.task)
     unseen = scored & ~_shown_as_examples(program, train)

@@ -17,7 +17,7 @@ from unstick.experiments.conditions import Condition
 from unstick.experiments.inputs import load, notes_on, planned
 from unstick.experiments.preview import Job
 from unstick.experiments.result import Result
-from unstick.experiments.runner import read_states, run_condition
+from unstick.experiments.runner import run_condition
 from unstick.experiments.tables import Run, labelled_only, split_table, tabulate
 from unstick.models.base import Model
 from unstick.models.budget import BudgetError
@@ -117,6 +117,7 @@ class Study:
                     effort=settings.effort,
                     max_corruption=settings.max_corruption,
                     modules=self.modules,
+                    reads_states=any(condition.reads_states for condition in chosen),
                 )
                 jobs.append(Job(dataset, plan, setup, chosen))
         return jobs
@@ -129,8 +130,6 @@ class Study:
                 for condition, (calls, tokens) in zip(job.conditions, own, strict=True):
                     name = f"{condition.name}, {job.setup.model.name} on {job.dataset.name}"
                     with self.progress.step(name, job.setup.model, calls, tokens):
-                        if any(other.reads_states for other in job.conditions):
-                            read_states(condition, job.setup)
                         run.entries.extend(run_condition(condition, job.setup, job.plan))
                     if MULTILINGUAL_NOTE in run.entries[-1].fits[0].program.notes():
                         self.note(MULTILINGUAL_NOTE)

@@ -37,6 +37,8 @@ class Setup:
     max_corruption: float | None = None
     #: The user's own DSPy modules, by name.
     modules: dict[str, Any] = field(default_factory=dict)
+    #: Whether some Condition of the run reads hidden states.
+    reads_states: bool = False
     #: The training texts that the Model refuses.
     blocked: frozenset[str] = frozenset()
 

@@ -9,6 +9,7 @@ from unstick.programs.examples import draw_examples
 from unstick.programs.handwritten import hand_written
 from unstick.programs.items import as_items
 from unstick.programs.prompts import window
+from unstick.programs.prompts.prompt import Item
 from unstick.task import Task
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM3-3B"
@@ -27,8 +28,8 @@ class Case:
         return hand_written(self.task, model, self.task.definition, shown)
 
     def for_peers(self, model, rows):
-        """The very prompts that Unstick's tokenizer gets, and each answer's first token."""
-        prompt, items = self.program(model).fitted_prompt, as_items(rows)
+        """An empty prompt and then Unstick's very own, and each answer's first token."""
+        prompt, items = self.program(model).fitted_prompt, [Item(""), *as_items(rows)]
         queries, tokenizer = window.fit([prompt] * len(items), items, model), model.tokenizer
         firsts = [tokens[0] for tokens in tokenizer.answers(prompt.answers.words)]
         return [tokenizer.as_sent(query.chat) for query in queries], firsts

@@ -30,8 +30,9 @@ class Peer:
         return [one.ids for one in encoded]
 
     def shares(self, tokens, answers):
-        """A row for each prompt, from the token with which each answer starts."""
+        """A row for each prompt but the first, which only shows where the prefix ends."""
         prefix = [] if self.seq2seq else os.path.commonprefix(tokens)  # noqa: RUF071
+        tokens = tokens[1:]
         if prefix != self.prefix:
             self.cache_prefix(prefix)
             self.prefix = prefix

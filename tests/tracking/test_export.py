@@ -15,7 +15,9 @@ from scripted_server import ScriptedServer
 import unstick
 from unstick.errors import UnstickError
 from unstick.models.local.model import LocalModel
+from unstick.settings import Access
 from unstick.task import Task
+from unstick.tracking.exports import loading
 from unstick.tracking.exports.registry import as_template
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -177,3 +179,9 @@ def test_shown_columns_reach_the_model_and_the_cards_code(monkeypatch):
         names["label"]("gg", "title: Casual")
     assert "\ntitle: Ranked\nText: " in server.prompts[0]
     assert server.prompts[-1] == server.prompts[-2]
+
+
+@pytest.mark.parametrize("measured", ["fp32", "mixed"])
+def test_an_export_whose_labels_were_those_of_fp32_runs_in_it(measured):
+    record = {"name": SMALL_T5, "precision": measured}
+    assert loading._open(record, None, Access()).precision == "fp32"

@@ -78,3 +78,12 @@ def test_a_winner_is_exported_from_its_mlflow_run(measured):
     assert connect()[0].get_run(measured["runs"][1]).data.tags["unstick.format"] == "1"
     unstick.export(measured["runs"][1], output="winner")
     assert Path("winner/program.json").read_bytes() == Path("second/best/program.json").read_bytes()
+
+
+def test_a_chat_model_gets_an_earlier_exports_prompt_as_one_message(measured):
+    class Continuing(Scripted):
+        takes_prefill = True
+
+    model = Continuing(by_wording)
+    unstick.annotate("texts.csv", "exports/few-shot-definition-threshold", model=model, quiet=True)
+    assert {type(prompt) for prompt in model.asked} == {str}

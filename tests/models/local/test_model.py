@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from exports import scripted_export
 from scripted import SMALL_CHAT, SMALL_T5
 from tiny import SIZES, plain_probabilities, tiny
 
@@ -15,6 +16,7 @@ from unstick.models.local import memory, t5
 from unstick.models.local.checkpoint import Checkpoint, positions_of
 from unstick.models.local.hardware import batches
 from unstick.models.local.model import LocalModel
+from unstick.task import Task
 
 HEAD = "Which label fits the text?\nOptions: hate, hate speech, hateful joke, normal\nText: "
 TEXTS = ["gg", "you are the worst healer I have ever seen", "push mid", "I hate this map so much"]
@@ -210,3 +212,12 @@ def test_a_window_may_stand_only_in_the_rope_scaling(kind, window):
     rope |= dict.fromkeys(["short_factor", "long_factor"], [1.0] * 4)
     config = transformers.LlamaConfig(**SIZES, max_position_embeddings=200, rope_scaling=rope)
     assert positions_of(config) == window
+
+
+def test_a_panel_takes_its_states_from_the_passes_of_the_hand_written_prompts(store):
+    sizes = {"train_size": 90, "test_size": 6}
+    task = Task(labels=["toxic", "normal"], definition="Toxic is rude.")
+    table = scripted_export(model_of(SMALL_T5), "definition,panel", task=task, **sizes).table
+    calls = table.set_index("condition")["model_calls"]
+    assert calls["definition"] == 96
+    assert calls["panel"] < 2 * 90

@@ -4,6 +4,7 @@ The sequences form a prefix tree (trie), and a mask lets each token see only its
 """
 
 import inspect
+import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from os.path import commonprefix
@@ -75,7 +76,7 @@ class PackedRow:
     def read(
         self, sequences: Sequence[list[int]], wanted: Wanted, limit: int
     ) -> Iterator[tuple[list[int], ForwardOutput]]:
-        """For each batch of `limit` tokens, the sequences that end in it, and their outputs.
+        """For each batch of about `limit` tokens, the sequences that end in it, and their outputs.
 
         A call also makes use of what it shares with the last sequence of the call before.
         """
@@ -86,6 +87,8 @@ class PackedRow:
         latest = self.tokens[ancestors(self.positions, 1).flatten()].tolist()
         known = _shared([latest, sequences[order[0]][:-1]])
         tokens, positions, ends = as_tree(known, [sequences[at] for at in order])
+        # Even a batch of a few tokens reads every weight, so the remainder joins the others.
+        limit = math.ceil(len(tokens) / max(1, round(len(tokens) / limit)))
         for start in range(0, len(tokens), limit):
             here = positions[start : start + limit]
             sees = ancestors(torch.cat([self.positions, here]), len(here))
