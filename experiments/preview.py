@@ -38,13 +38,11 @@ class Job:
         """About how many calls and prompt tokens it takes, if nothing is cached."""
         splits, final = self.plan.splits, self.plan.final
         items = sum(len(split.test) for split in splits)
-        if len(splits) == 1:
+        if len(splits) == 1 and condition.fits_rule:
             is_screened = condition.name == REFERENCE and self.setup.model.may_refuse
             on_all = is_screened or condition.calls_an_item > 1
-            items += condition.fits_rule * (
-                len(final) if on_all else int(self.setup.rule_rows.sum())
-            )
-        elif not condition.fixed:
+            items += len(final) if on_all else int(self.setup.rule_rows.sum())
+        elif len(splits) > 1 and not condition.fixed:
             items += len(final) + sum(len(split.train) for split in splits if condition.fits_rule)
         calls = items * condition.calls_an_item + self.searches * condition.search_calls(self.setup)
         rows = final if len(splits) > 1 else pd.concat([final, splits[0].test])

@@ -90,7 +90,7 @@ def test_an_unparseable_proposal_costs_one_candidate():
     setup = start(judge(any_new_instruction_helps), Scripted(None, "test/writer", write))
     examples = setup.prompt().as_own(as_examples(ROWS[:20]))
     [proposals] = setup.proposer.propose(setup.prompt(), examples, 4, seed=0).instructions
-    assert proposals == [f"Try {seed}." for seed in seeds[1:]]
+    assert set(proposals) == {f"Try {seed}." for seed in seeds[1:]}
     assert len(proposals) == 3
 
     found = mipro(setup)

@@ -113,7 +113,7 @@ class ScriptedServer:
 
     def _reply_to(self, request):
         with self._lock:
-            if request.prompt != f"{PROBE}\n{PREFILL}":
+            if {"role": "assistant", "content": PREFILL} not in request.body.get("messages", []):
                 self.requests.append(request)
             self._at_once += 1
             self.most_at_once = max(self.most_at_once, self._at_once)

@@ -1,5 +1,6 @@
 """The choice of device, precision and batches for this machine's hardware."""
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
@@ -10,6 +11,10 @@ import torch
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.bfloat16}
 # The share of a full batch at which padding costs more than starting another.
 MOST_PADDING = 0.08
+
+# oneDNN and torch each keep code for a thousand shapes of matrix, in hundreds of megabytes.
+for variable in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+    os.environ.setdefault(variable, "128")
 
 
 def best_device() -> str:
