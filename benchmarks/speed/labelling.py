@@ -47,7 +47,7 @@ def smollm3(scale):
 
 
 def quality(scale):
-    """The fastest precision, less fp32. The threshold is fitted on these items, in fp32"""
+    """The fastest precision, less fp32. Each fits its own threshold on these items"""
     heading("model", "work", "items", "AUROC", "macro-F1", "with a threshold", "same labels")
     for repository, examples, sizes in (
         (T5, 0, (1000, 500)),
@@ -66,13 +66,16 @@ def _gaps(gold, rough, exact):
     # Unstick gives no label to the few texts that the tokenizer cannot read.
     read = np.isfinite(exact).all(axis=1)
     gold, rough, exact = gold[read], rough[read], exact[read]
-    rules = Rule(), Rule.fit(exact, gold, objective := Objective())
+    objective = Objective()
+
+    def labels(shares):
+        return [rule.choose(shares) for rule in (Rule(), Rule.fit(shares, gold, objective))]
 
     def figures(shares):
-        macro_f1 = [objective.value(gold, rule.choose(shares)) for rule in rules]
+        macro_f1 = [objective.value(gold, chosen) for chosen in labels(shares)]
         return np.array([roc_auc_score(gold, shares), *macro_f1])
 
-    same = [(rule.choose(rough) == rule.choose(exact)).all(axis=1).mean() for rule in rules]
+    same = [(a == b).all(axis=1).mean() for a, b in zip(labels(rough), labels(exact), strict=True)]
     gaps = [f"{gap:+.4f}" for gap in figures(rough) - figures(exact)]
     return f"{len(gold):,}", *gaps, f"{same[0]:.1%}; {same[1]:.1%}"
 

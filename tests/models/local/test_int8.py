@@ -49,7 +49,8 @@ def test_int8_bears_the_outlier_channels_that_plain_rounding_does_not():
 
 
 @pytest.mark.parametrize(("name", "layers"), [(SMALL_T5, 8 * 7), (SMALL_CHAT, 30 * 7)])
-def test_int8_ranks_texts_as_fp32_does(name, layers):
+def test_int8_ranks_texts_as_fp32_does(name, layers, unconverted, monkeypatch):
+    monkeypatch.setattr(conversion, "LARGEST_ERROR", 1)
     model = LocalModel(name)
     rough, exact = log_odds(model, 60), log_odds(LocalModel(name, precision="fp32"), 60)
     assert 0.001 < np.abs(rough - exact).mean() < 0.2
@@ -72,11 +73,8 @@ def test_a_conversion_is_made_once_and_again_if_it_is_damaged(unconverted, monke
         assert len(made) == count - 1
 
 
-def test_a_network_that_int8_moves_too_far_stays_in_bf16(unconverted, monkeypatch):
-    monkeypatch.setattr(int8, "LARGEST", 2)
-    model = LocalModel(SMALL_T5)
-    assert (
-        np.abs(log_odds(model, 20) - log_odds(LocalModel(SMALL_T5, precision="fp32"), 20)).mean()
-        < 0.1
-    )
+def test_a_network_that_int8_moves_too_far_stays_in_bf16():
+    model = LocalModel(SMALL_CHAT)
+    exact = log_odds(LocalModel(SMALL_CHAT, precision="fp32"), 20)
+    assert np.abs(log_odds(model, 20) - exact).mean() < 0.1
     assert not int8_layers(model)

@@ -27,8 +27,9 @@ LEAST_TOKENS = 500
 # The first token of a prompt can be hundreds of times as large as the median one.
 OUTLIER = 5
 HELD_OUT = slice(None, None, 4)
-# In log-odds, on the held-out prompts.
-LARGEST_MEAN_ERROR = 0.3
+# Beside the model's own log-odds. SmolLM3-3B has 0.06, and keeps fp32's macro-F1. SmolLM2-360M has
+# 0.2, and would lose up to 0.05 of it.
+LARGEST_ERROR = 0.1
 MISSING_OR_DAMAGED = FileNotFoundError, BadZipFile, EOFError, ValueError, KeyError
 # The stored weights stay in memory for as long as their network does, so it is loaded afresh.
 RELOADS = 8
@@ -55,7 +56,7 @@ def int8_network(load: Callable[[], Any], score: Scorer, kept_at: Path) -> Any:
         with staged(kept_at) as draft:
             _write(draft, load, moments)
             network = _converted(load(), draft)
-            if not _error(_log_shares(score(network, held_out)), exact) <= LARGEST_MEAN_ERROR:
+            if not _error(_log_shares(score(network, held_out)), exact) <= LARGEST_ERROR:
                 _write(draft, load, {})
                 network = load()
     return network
@@ -115,11 +116,11 @@ def _log_shares(replies: Replies) -> dict[int, Any]:
 
 
 def _error(rough: dict[int, Any], exact: dict[int, Any]) -> float:
-    """How far the log-odds of the best answer against the next have moved, on average."""
+    """How far the log-odds of the best answer against the next have moved, for their size."""
     if not all(len(rough[at]) == len(shares) > 0 for at, shares in exact.items()):
         return np.inf
     moves = [np.ptp((rough[at] - shares)[shares.argsort()[-2:]]) for at, shares in exact.items()]
-    return float(np.mean(moves))
+    return float(sum(moves) / sum(np.ptp(np.sort(shares)[-2:]) for shares in exact.values()))
 
 
 def _calibration() -> list[ScoringRequest]:
