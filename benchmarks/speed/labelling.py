@@ -36,13 +36,13 @@ def flan_t5(scale):
 
 def smollm2(scale):
     """SmolLM2-360M-Instruct"""
-    sizes = {("gametox", 4): 420, ("gametox", 48): 300, ("olid", 4): 120, ("olid", 48): 60}
+    sizes = {("gametox", 4): 252, ("gametox", 48): 180, ("olid", 4): 72, ("olid", 48): 36}
     _compare(SMALL_CHAT_MODEL, CHAT_PEERS, sizes, scale)
 
 
 def smollm3(scale):
     """SmolLM3-3B"""
-    sizes = {("gametox", 4): 150, ("gametox", 48): 150, ("olid", 4): 39, ("olid", 48): 39}
+    sizes = {("gametox", 4): 150, ("gametox", 48): 150, ("olid", 4): 24, ("olid", 48): 24}
     _compare(CHAT_MODEL, CHAT_PEERS, sizes, scale)
 
 
