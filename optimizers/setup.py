@@ -53,7 +53,7 @@ class Setup:
         held, labels = self.train["validation"].to_numpy(), strata(self.train, self.task)
         shuffled = pd.Series(labels)[~held].sample(frac=1, random_state=self.seed)
         taken = shuffled.groupby(shuffled).head(max(RULE_ROWS_A_LABEL, len(held) // 10))
-        return held | np.isin(np.arange(len(held)), taken.index)
+        return np.asarray(held | np.isin(np.arange(len(held)), taken.index))
 
     def prompt(self, definition: bool = True, examples: bool | int = False) -> PromptProgram:
         """A hand-written prompt, with no examples, the usual number (True), or so many."""

@@ -54,7 +54,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
     """
     scores = torch.bmm(query.flatten(1, 2), key.mT).float().unflatten(1, query.shape[1:3])
     weights = scores.add_(bias).softmax(dim=-1).to(value.dtype)
-    return torch.bmm(weights.flatten(1, 2), value).unflatten(1, query.shape[1:3])
+    return torch.bmm(weights.flatten(1, 2), value).view(*query.shape[:3], -1)
 
 
 def centred(key: Tensor) -> Tensor:
