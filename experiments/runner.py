@@ -106,11 +106,9 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[bool, F
     if program.search.out_of_fold is not None:
         return {False: Fitted(program, validate(program.rule, program.search.out_of_fold))}
 
-    if condition.name == REFERENCE:
-        check_answers(
-            program.score(train[setup.rule_rows][:FIRST_LOOK]).status, setup.model, condition.name
-        )
     scored, scores = setup.rule_rows, Scores.blank(len(train), len(setup.task.labels))
+    if condition.name == REFERENCE:
+        check_answers(program.score(train[scored][:FIRST_LOOK]).status, setup.model, condition.name)
     depth = setup.reads_states and condition.name in PANEL_PROMPTS and setup.model.layers
     if depth and isinstance(program, PromptProgram):
         # The panel then finds their states in the cache, and needs no second pass.

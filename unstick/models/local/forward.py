@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from unstick.errors import UnstickError
 from unstick.models.local.linear import CastingLinear
@@ -59,6 +60,15 @@ def forward(network: Any, wanted: Wanted, inputs: dict[str, Any], at: list[int])
         except _EarlyExitError:
             logits = torch.zeros(len(at), 0)
     return ForwardOutput(logits, side_by_side([states[n] for n in wanted.depths], len(at)))
+
+
+def padded_inputs(network: Any, rows: list[list[int]], side: str = "right") -> dict[str, Any]:
+    """Rows of tokens as one batch on the network's device, with the mask that hides the filling."""
+
+    def padded(rows: list[list[int]]) -> Tensor:
+        return pad_sequence(list(map(torch.tensor, rows)), True, 0, side).to(network.device)
+
+    return {"input_ids": padded(rows), "attention_mask": padded([[1] * len(row) for row in rows])}
 
 
 def side_by_side(states: list[Tensor], places: int) -> Tensor:

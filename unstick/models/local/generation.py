@@ -10,7 +10,7 @@ import transformers
 from torch import Tensor
 
 from unstick.models.base import Sampling
-from unstick.models.local.forward import Wanted, forward
+from unstick.models.local.forward import Wanted, forward, padded_inputs
 from unstick.models.local.hardware import batches, tokens_a_batch
 from unstick.models.local.packing import PackedRow, ancestors, as_tree, can_pack
 
@@ -101,14 +101,9 @@ def _write_padded(network: Any, drafts: list[Draft]) -> None:
         chosen = [draft.write(own, config) if draft.is_open else end for draft, own in pairs]
         return torch.nn.functional.one_hot(torch.tensor(chosen), logits.shape[1]).to(logits)
 
-    def padded(rows: list[list[int]]) -> Tensor:
-        side = "right" if network.config.is_encoder_decoder else "left"
-        joined = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, rows)), True, 0, side)
-        return joined.to(network.device)
-
+    side = "right" if network.config.is_encoder_decoder else "left"
     network.generate(
-        padded([draft.prompt for draft in drafts]),
-        attention_mask=padded([[1] * len(draft.prompt) for draft in drafts]),
+        **padded_inputs(network, [draft.prompt for draft in drafts], side),
         logits_processor=transformers.LogitsProcessorList([choose]),
         max_new_tokens=max(draft.sampling.max_tokens for draft in drafts),
         do_sample=False,

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
 from unstick.errors import UnstickError
 from unstick.models.base import Replies, Reply
-from unstick.models.local.forward import ForwardOutput, Wanted, forward
+from unstick.models.local.forward import ForwardOutput, Wanted, forward, padded_inputs
 from unstick.models.local.hardware import batches, is_out_of_memory, tokens_a_batch
 from unstick.models.local.packing import PackedRow, can_pack
 from unstick.models.local.t5 import read_t5
@@ -87,19 +86,14 @@ def read_packed(row: PackedRow, paths: Sequence[Path], wanted: Wanted, limit: in
 
 def read_padded(network: Any, paths: Sequence[Path], wanted: Wanted, limit: int) -> Any:
     """Plain batches of like length, which are right for any architecture."""
-
-    def padded(rows: list[list[int]]) -> torch.Tensor:
-        return pad_sequence(list(map(torch.tensor, rows)), batch_first=True).to(network.device)
-
     for batch in batches([len(prompt) + len(answer) for prompt, answer in paths], limit):
         sources = rows = [[*paths[at][0], *paths[at][1]] for at in batch]
         inputs: dict[str, Any] = {"use_cache": False}
         if network.config.is_encoder_decoder:
             start = network.generation_config.decoder_start_token_id
             sources, rows = [paths[at][0] for at in batch], [[start, *paths[at][1]] for at in batch]
-            inputs["decoder_input_ids"] = padded(rows)
-        inputs["input_ids"] = padded(sources)
-        inputs["attention_mask"] = padded([[1] * len(source) for source in sources])
+            inputs["decoder_input_ids"] = padded_inputs(network, rows)["input_ids"]
+        inputs |= padded_inputs(network, sources)
         width = max(map(len, rows))
         last = [number * width + len(row) - 1 for number, row in enumerate(rows)]
         yield batch, forward(network, wanted, inputs, last)

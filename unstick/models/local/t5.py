@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from unstick.models.local.attention import attend, centred
 from unstick.models.local.forward import ForwardOutput, SparseHead, Wanted, side_by_side
 from unstick.models.local.hardware import batches
-from unstick.models.local.tree import Tokens
+from unstick.models.local.tree import Tokens, starts_with
 
 HIDDEN = -1e9
 GELU_SLOPE = torch.tensor(8 / torch.pi).sqrt()
@@ -77,7 +77,7 @@ def _tree_bias(decoder: Any, nodes: Sequence[Tokens], width: int) -> Tensor:
     """Each node attends to its own path, as if that were the whole output."""
     by_depth = decoder.block[0].layer[0].SelfAttention.compute_bias(width, width)[0]
     depths, bias = torch.tensor(list(map(len, nodes))), torch.full_like(by_depth, HIDDEN)
-    sees = torch.tensor([[node[: len(other)] == other for other in nodes] for node in nodes])
+    sees = starts_with(nodes, nodes)
     bias[:, : len(nodes), : len(nodes)] = by_depth[:, depths[:, None], depths].where(sees, HIDDEN)
     return bias
 

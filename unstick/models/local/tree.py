@@ -35,7 +35,7 @@ class AnswerTree:
         self.choices = [token for _, token in edges]
         self._node = torch.tensor([self.nodes.index(fork) for fork, _ in edges], dtype=torch.long)
         self._siblings = self._node[:, None] == self._node[None, :]
-        self._paths = _starts_with(paths, [(*fork, token) for fork, token in edges]).double()
+        self._paths = starts_with(paths, [(*fork, token) for fork, token in edges]).double()
 
     def probabilities(self, logits: torch.Tensor, columns: Mapping[int, int]) -> list[float]:
         """Each answer's probability, from a row of logits for each node, with a token's column."""
@@ -47,5 +47,5 @@ class AnswerTree:
         return [sum(own.tolist()) for own in shares.split(list(map(len, self.spellings)))]
 
 
-def _starts_with(rows: Sequence[Tokens], prefixes: Sequence[Tokens]) -> torch.Tensor:
+def starts_with(rows: Sequence[Tokens], prefixes: Sequence[Tokens]) -> torch.Tensor:
     return torch.tensor([[row[: len(prefix)] == prefix for prefix in prefixes] for row in rows])
