@@ -1,148 +1,79 @@
 """Our optimizers beside their rivals, on the fixed test rows.
 
-python benchmarks/quality.py [--seeds 3] [--rival-seeds 3] [--curve-seeds 3] [--setfit]
+python benchmarks/quality.py [--model MODEL] [--dataset NAME]... [--condition NAME]... [--show]
 
-It takes hours on two cores. Every answer is cached, so it can be stopped and resumed.
+It takes hours on two cores. Each finished figure goes into quality.csv, and is not measured again.
+Within a condition, a stopped run carries on from the answer cache.
 """
 
 import argparse
+from pathlib import Path
 
 import pandas as pd
 
-from unstick.evaluation.uncertainty import p_value
-from unstick.experiments.conditions import choose_conditions
+from unstick.experiments.conditions import HAND_WRITTEN, choose_conditions
 from unstick.experiments.study import Study
 from unstick.experiments.tables import tabulate
-from unstick.programs.predictions import Outcome
 from unstick.settings import Settings
 
-MAIN = ["gametox", "olid", "twitter-hate", "foxnews"]
-OURS = "race,supervised,panel"
-STOCK = {"bootstrap": "light", "gepa": "light", "mipro": "medium"}
-FEW_LABELS = [50, 200]
-SMALL = {"train_size": 300, "test_size": 300}
-FURTHER = [
-    ("subjectivity", SMALL),
-    ("goemotions", SMALL),
-    ("gametox", SMALL | {"model": "hf/HuggingFaceTB/SmolLM2-360M-Instruct"}),
-]
-RACE, ZERO = "race+threshold", "zero-shot+threshold"
+FIGURES_FILE = Path(__file__).with_suffix(".csv")
+MODEL = "hf/HuggingFaceTB/SmolLM3-3B"
+CELL = ["model", "dataset", "labels", "base_condition"]
+FIGURES = ["n", "validation", "macro_f1", "auroc", "rescue", "corruption", "search_tokens"]
+PROMPT_SETS = ["gametox", "trec", "twitter-hate", "foxnews"]
+PANEL_SETS = ["gametox", "olid", "twitter-hate", "foxnews"]
+# The panel is first, since its pass also answers few-shot-definition on the training rows.
+ORDER = ["panel", "supervised", *HAND_WRITTEN, "race", "many-shot", "bootstrap", "mipro", "gepa"]
+EFFORT = {"mipro": "medium"}
 
 
-def jobs(dataset: str, conditions: str, **options):
-    study = Study("quality", [dataset], Settings(quiet=True, **options))
-    return study, study.jobs(lambda data: choose_conditions(conditions, data.task)[0])
+def cells(model: str) -> list[tuple[str, str, int, str]]:
+    found = []
+    for dataset in dict.fromkeys([*PROMPT_SETS, *PANEL_SETS]):
+        names = ORDER if dataset in PROMPT_SETS else ORDER[:3]
+        found += [(model, dataset, 1000, name) for name in names]
+        found += [(model, dataset, 200, name) for name in ORDER[:2] if dataset in PANEL_SETS]
+    return found
 
 
-def run(dataset: str, conditions: str, seed: int = 0, **options) -> pd.DataFrame:
-    study, planned = jobs(dataset, conditions, seed=seed, **options)
-    tables, predictions = tabulate(study.run(planned))
-    results = tables["results"].set_index("condition")
-    if "panel" in results.index:
-        rival = results.loc[[RACE, "supervised"], "macro_f1"].idxmax()
-        sides = (
-            Outcome(predictions[predictions["condition"] == name]).tallies
-            for name in ("panel", rival)
-        )
-        results.loc["panel", "lead"] = results["macro_f1"]["panel"] - results["macro_f1"][rival]
-        results.loc["panel", "lead_p"] = p_value(*sides, planned[0].setup.objective)
-    return results.reset_index().assign(seed=seed, labels=options.get("train_size", 1000))
+def measure(model: str, dataset: str, labels: int, condition: str) -> pd.DataFrame:
+    """The condition's row, with its decision rule fitted."""
+    size = None if labels == 1000 else labels
+    effort = EFFORT.get(condition, "light")
+    study = Study("quality", [dataset], Settings(model=model, train_size=size, effort=effort))
+    study.models = OPENED.setdefault(model, study.open_models())
+    runs = study.run(study.jobs(lambda data: choose_conditions(condition, data.task)[0]))
+    rows = tabulate(runs)[0]["results"].query("base_condition == @condition and fitted")
+    return rows.assign(labels=labels)[[*CELL, *FIGURES]].round(4)
 
 
-def by_dataset(
-    results: pd.DataFrame, figure: str, rows: str | list[str] = "condition"
-) -> pd.DataFrame:
-    table = results.pivot_table(figure, rows, "dataset", sort=False)[MAIN]
-    return table.assign(mean=table.mean(axis=1))
+#: The weights are loaded once.
+OPENED: dict[str, list] = {}
 
 
-def targets(ours: pd.DataFrame, rivals: pd.DataFrame, curve: pd.DataFrame) -> pd.DataFrame:
-    """A rival is compared with our runs of the same seeds."""
-    paired = pd.concat([ours[ours["seed"].isin(rivals["seed"])], rivals])
-    f1, paired_f1 = by_dataset(ours, "macro_f1"), by_dataset(paired, "macro_f1")
-    stock = paired_f1.loc[[f"{name}+threshold" for name in STOCK]]
-    tokens = by_dataset(paired, "search_tokens")
-    leads = curve.query("condition == 'panel'")
-    below = (
-        leads.assign(runs=(leads["lead"] < 0) & (leads["lead_p"] < 0.05))
-        .groupby("dataset")["runs"]
-        .sum()
-    )
-    rows = {
-        ("panel, macro-F1", "0.78 or more"): f1.loc["panel"],
-        ("panel less supervised", "0.05 or more"): f1.loc["panel"] - f1.loc["supervised"],
-        ("panel less the best stock optimizer", "0.05 or more"): (
-            paired_f1.loc["panel"] - stock.loc[stock["mean"].idxmax()]
-        ),
-        (f"panel less {ZERO}", "0.10 or more; all above 0"): f1.loc["panel"] - f1.loc[ZERO],
-        ("panel, rescue", "0.70 or more"): by_dataset(ours, "rescue").loc["panel"],
-        ("panel, corruption", "0.08 or less"): by_dataset(ours, "corruption").loc["panel"],
-        ("panel, calibration error", "0.05 or less"): by_dataset(ours, "calibration_error").loc[
-            "panel"
-        ],
-        **{
-            (
-                f"panel less the better of race and supervised, {labels:,} labels",
-                "mean above 0",
-            ): lead
-            for labels, lead in by_dataset(leads, "lead", "labels").iterrows()
-        },
-        ("runs in which that is significantly below 0", "0"): below,
-        ("race, macro-F1", "0.70 or more"): f1.loc[RACE],
-        ("race less MIPROv2 (medium)", "0 or more"): paired_f1.loc[RACE]
-        - paired_f1.loc["mipro+threshold"],
-        ("race's tokens over MIPROv2's", "0.25 or less"): tokens.loc["race"] / tokens.loc["mipro"],
-    }
-    return pd.DataFrame(rows).T[[*MAIN, "mean"]].rename_axis(["figure", "target"])
-
-
-def show(title: str, table: pd.DataFrame) -> None:
-    print(
-        f"\n{title}\n{table.to_string(float_format='{:.3f}'.format, na_rep='', sparsify=False)}",
-        flush=True,
-    )
+def show(figures: pd.DataFrame) -> None:
+    for figure in FIGURES[2:]:
+        table = figures.pivot_table(figure, ["labels", "base_condition"], "dataset", sort=False)
+        print(f"\n{figure}\n{table.to_string(float_format='{:.3f}'.format, na_rep='')}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag in "--seeds", "--rival-seeds", "--curve-seeds":
-        parser.add_argument(flag, type=int, default=3)
-    parser.add_argument("--setfit", action="store_true")
-    arguments = parser.parse_args()
+    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--dataset", action="append")
+    parser.add_argument("--condition", action="append")
+    parser.add_argument("--labels", type=int, action="append")
+    parser.add_argument("--show", action="store_true", help="Measure nothing.")
+    asked = parser.parse_args()
 
-    def grid(seeds: int, conditions: str, **options) -> pd.DataFrame:
-        return pd.concat(
-            run(name, conditions, seed, **options) for name in MAIN for seed in range(seeds)
-        )
-
-    ours = grid(arguments.seeds, OURS)
-    rivals = pd.concat(
-        grid(arguments.rival_seeds, name, effort=effort) for name, effort in STOCK.items()
-    )
-    rivals = rivals[~rivals["condition"].str.startswith("zero-shot")]
-    curve = pd.concat(
-        [*(grid(arguments.curve_seeds, OURS, train_size=size) for size in FEW_LABELS), ours]
-    )
-    show("Targets", targets(ours, rivals, curve))
-    show(f"Macro-F1, mean of {arguments.seeds} seeds", by_dataset(ours, "macro_f1"))
-    show(f"Stock optimizers, mean of {arguments.rival_seeds} seeds", by_dataset(rivals, "macro_f1"))
-    shown = curve[curve["condition"].isin([ZERO, RACE, "supervised", "panel"])]
-    show("Macro-F1 by number of labels", by_dataset(shown, "macro_f1", ["labels", "condition"]))
-    further = pd.concat(run(name, OURS, **options) for name, options in FURTHER)
-    show(
-        "Further tasks and models",
-        further.pivot_table("macro_f1", ["dataset", "model"], "condition", sort=False),
-    )
-
-    if arguments.setfit:
-        from setfit_rival import setfit_macro_f1
-
-        planned = {name: jobs(name, "zero-shot")[1][0] for name in MAIN}
-        scores = {
-            name: setfit_macro_f1(job.setup, job.plan.splits[0].test)
-            for name, job in planned.items()
-        }
-        show("SetFit, one seed", pd.DataFrame([scores]).assign(mean=lambda row: row.mean(axis=1)))
+    figures = pd.read_csv(FIGURES_FILE) if FIGURES_FILE.exists() else pd.DataFrame(columns=CELL)
+    done = set(figures[CELL].itertuples(index=False, name=None))
+    for cell in [] if asked.show else cells(asked.model):
+        wanted = zip(cell[1:], (asked.dataset, asked.labels, asked.condition), strict=True)
+        if cell not in done and all(among is None or part in among for part, among in wanted):
+            figures = pd.concat([figures, measure(*cell)])
+            figures.to_csv(FIGURES_FILE, index=False)
+    show(figures[figures["model"] == asked.model])
 
 
 if __name__ == "__main__":

@@ -70,6 +70,8 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
             coder_tables(runs[0].dataset, tables["results"], predictions, verdict.winner)
         )
     exports = _exports(study, verdict)
+    if "rules" in tables and len(runs[0].plan.splits) == 1:
+        _save_rules(findings, verdict)
     if len(runs[0].plan.splits) > 1:
         prompts = tables["prompts"]
         for export in exports:
@@ -81,6 +83,16 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
             "Prompts are shown as in the first fold, and the exported ones as shipped.",
         ]
     return findings, exports
+
+
+def _save_rules(findings: Findings, verdict: Verdict) -> None:
+    """Add the kept rules to the saved Task.
+
+    Cross-validation tests on every row, so a later run would have seen its test items in them.
+    """
+    rules, [(name, task)] = findings.tables["rules"], findings.tasks.items()
+    kept = rules["rule"][rules["kept"] & (rules["model"] == verdict.best_prompt["model"])]
+    findings.tasks[name] = task.model_copy(update={"rules": [*dict.fromkeys([*task.rules, *kept])]})
 
 
 def _exports(study: Study, verdict: Verdict) -> list[Export]:

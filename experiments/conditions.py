@@ -10,16 +10,15 @@ import dspy
 
 from unstick.errors import UnstickError, unknown
 from unstick.evaluation.keys import MAJORITY, REFERENCE, THRESHOLD
-from unstick.optimizers.panel.questions import SCREENING_CALLS
-from unstick.optimizers.setup import SEARCH_CALLS, Setup
-from unstick.programs.examples import draw_examples, example_count
+from unstick.optimizers.setup import RACE_CALLS, SEARCH_CALLS, Setup
+from unstick.programs.examples import MANY_EXAMPLES, draw_examples, example_count
 from unstick.programs.handwritten import MISALIGNED, hand_written
 from unstick.programs.program import Program
 from unstick.programs.prompted import PromptProgram
 from unstick.task import Task
 from unstick.tracking.findings import Kind
 
-MANY_EXAMPLES = 48
+RULES = "rules"
 HAND_WRITTEN = (REFERENCE, "definition", "few-shot", "few-shot-definition")
 NEED_DEFINITION = ("definition", "few-shot-definition")
 DEFAULT = (*HAND_WRITTEN, "bootstrap", "mipro", "race", "supervised", "panel")
@@ -33,10 +32,9 @@ class Condition:
     name: str
     kind: Kind
     build: Callable[[Setup], Program]
-    #: For previews and progress: a prompt of about the size of those that it sends, how many it
-    #: sends for each item, and how many more while it searches.
+    #: For previews and progress: a prompt of about the size of those that it sends, and how many
+    #: calls its search makes.
     typical: Callable[[Setup], Program] = partial(Setup.prompt, examples=True)
-    calls_an_item: int = 1
     search_calls: Callable[[Setup], int] = lambda setup: 0
     #: The Condition whose prompt it starts from. None means the Setup's choice.
     start: str | None = REFERENCE
@@ -44,8 +42,9 @@ class Condition:
     fits_rule: bool = True
     #: Whether its prompt is the same whatever the training rows.
     fixed: bool = False
-    #: Whether it reads the hidden states of zero-shot and definition on the training rows.
-    reads_states: bool = False
+    uses_model: bool = True
+    #: Whether the Model is asked about every training row.
+    learns_from_answers: bool = False
 
     def as_it_answers(self) -> "Condition":
         return replace(self, fits_rule=False)
@@ -111,6 +110,7 @@ BUILT_IN = [
         with_definition(f"misaligned-{name}", text, "misaligned")
         for name, text in MISALIGNED.items()
     ),
+    written(RULES, lambda setup: setup.prompt().with_rules(setup.task.rules)),
     written("many-shot", _many_shot, fixed=False),
     written("reasoning", _reasoning),
     replace(_search("bootstrap", "stock.bootstrap:bootstrap"), search_calls=lambda setup: 40),
@@ -119,17 +119,15 @@ BUILT_IN = [
     _search("gepa", "stock.gepa:gepa"),
     _search("simba", "stock.simba:simba"),
     _search("infer-rules", "stock.infer_rules:infer_rules"),
-    _search("race", "race.optimizer:race"),
+    replace(_search("race", "race.optimizer:race"), search_calls=lambda s: RACE_CALLS[s.effort]),
     Condition("retrieval", "trained", _optimizer("retrieval:retrieval"), start="definition"),
-    Condition("supervised", "trained", _optimizer("supervised:supervised"), calls_an_item=0),
+    Condition("supervised", "trained", _optimizer("supervised:supervised"), uses_model=False),
     Condition(
         "panel",
         "trained",
         _optimizer("panel.optimizer:panel"),
-        typical=Setup.prompt,
-        calls_an_item=3,
-        search_calls=lambda setup: SCREENING_CALLS,
-        reads_states=True,
+        typical=_optimizer("panel.optimizer:panel_prompt"),
+        learns_from_answers=True,
     ),
 ]
 
@@ -145,6 +143,8 @@ def choose_conditions(
     own += [_search(n, "stock.own:own_optimizer", optimizer=optimizers[n]) for n in optimizers]
     own += [with_definition(name, text) for name, text in task.definitions.items()]
     known = {condition.name: condition for condition in BUILT_IN}
+    if not task.rules:
+        del known[RULES]
     # A user's optimizer may take the place of the built-in one of its name.
     taken = {name for name in known if name not in optimizers or known[name].kind != "optimized"}
     taken |= {"paper", MAJORITY}
@@ -157,7 +157,12 @@ def choose_conditions(
         taken.add(condition.name)
 
     if names is None:
-        names = [*DEFAULT, *(condition.name for condition in own)]
+        names = [
+            *HAND_WRITTEN,
+            *[RULES] * bool(task.rules),
+            *DEFAULT,
+            *(condition.name for condition in own),
+        ]
     asked = [REFERENCE]
     for name in map(str.strip, names.split(",") if isinstance(names, str) else names):
         if name not in {*known, "paper"}:

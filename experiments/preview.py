@@ -40,11 +40,11 @@ class Job:
         items = sum(len(split.test) for split in splits)
         if len(splits) == 1 and condition.fits_rule:
             is_screened = condition.name == REFERENCE and self.setup.model.may_refuse
-            on_all = is_screened or condition.calls_an_item > 1
+            on_all = is_screened or condition.learns_from_answers
             items += len(final) if on_all else int(self.setup.rule_rows.sum())
         elif len(splits) > 1 and not condition.fixed:
             items += len(final) + sum(len(split.train) for split in splits if condition.fits_rule)
-        calls = items * condition.calls_an_item + self.searches * condition.search_calls(self.setup)
+        calls = items * condition.uses_model + self.searches * condition.search_calls(self.setup)
         rows = final if len(splits) > 1 else pd.concat([final, splits[0].test])
         with self.setup.model.budget.frozen():
             return workload(condition.typical(self.setup), rows, calls)

@@ -18,15 +18,12 @@ from unstick.experiments.conditions import Condition
 from unstick.models.readability import check_answers
 from unstick.models.usage import Meter
 from unstick.optimizers.setup import Setup
-from unstick.programs.items import as_items
 from unstick.programs.predictions import Scores
 from unstick.programs.program import Program
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.rule import Rule
-from unstick.programs.trained.retrieval import RetrievalProgram
 
 FIRST_LOOK = 32
-PANEL_PROMPTS = (REFERENCE, "definition")
 ITEM_COLUMNS = ("id", "text", "gold", "group", "count", "disputed")
 
 
@@ -109,15 +106,10 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[bool, F
     scored, scores = setup.rule_rows, Scores.blank(len(train), len(setup.task.labels))
     if condition.name == REFERENCE:
         check_answers(program.score(train[scored][:FIRST_LOOK]).status, setup.model, condition.name)
-    depth = setup.reads_states and condition.name in PANEL_PROMPTS and setup.model.layers
-    if depth and isinstance(program, PromptProgram):
-        # The panel then finds their states in the cache, and needs no second pass.
-        scores = answered = program.ask(as_items(train), [depth])[0]
-    else:
-        scores.place(scored, answered := program.score(train[scored]))
+    scores.place(scored, answered := program.score(train[scored]))
     _check(answered, condition, setup)
     own, labels = Rule(objective.multilabel), strata(train, setup.task)
-    unseen = scored & ~_shown_as_examples(program, train)
+    unseen = scored & ~program.shows(train)
 
     def fit(rows: np.ndarray) -> Rule:
         weights = stratum_weights(labels, rows)
@@ -137,12 +129,12 @@ def beside_items(rows: pd.DataFrame, decided: pd.DataFrame) -> pd.DataFrame:
 
 def _screened(condition: Condition, setup: Setup) -> Setup:
     """Mark the rows that the Model refuses. As examples, they would block every prompt."""
-    while setup.model.may_refuse and not condition.fixed and condition.calls_an_item:
+    while setup.model.may_refuse and not condition.fixed and condition.uses_model:
         # Where rules are fitted, zero-shot is asked about most of these rows anyway.
         rows, bare = setup.searchable, setup.prompt(definition=False)
         if not condition.fits_rule:
             typical: Any = condition.typical(setup)
-            rows, bare = rows[_shown_as_examples(typical, rows)], typical.varied(examples=())
+            rows, bare = rows[typical.shows(rows)], typical.varied(examples=())
         blocked = np.isin(bare.score(rows).status, ["refused", "failed"])
         if not blocked.any():
             break
@@ -161,12 +153,6 @@ def _build(condition: Condition, setup: Setup) -> Program:
     return program
 
 
-def _shown_as_examples(program: Program, rows: pd.DataFrame) -> np.ndarray:
-    demos = [demo for predictor in program.predictors() for demo in predictor.demos]
-    shown = {program.interface.item(demo).text for demo in demos}
-    return np.asarray(rows["text"].isin(() if isinstance(program, RetrievalProgram) else shown))
-
-
 def _check(scores: Scores, condition: Condition, setup: Setup) -> None:
     """That a prompt gets unreadable answers is a result. That the Model fails is not."""
     tolerated = (scores.status != "failed") & (condition.name not in (REFERENCE, *setup.modules))
@@ -175,7 +161,7 @@ def _check(scores: Scores, condition: Condition, setup: Setup) -> None:
 
 def _check_unseen(condition: Condition, program: Program, setup: Setup, test: pd.DataFrame) -> None:
     """A user's module may come with demos from the very rows that it is tested on."""
-    if condition.name in setup.modules and (seen := _shown_as_examples(program, test)).any():
+    if condition.name in setup.modules and (seen := program.shows(test)).any():
         raise UnstickError(
             f"The module {condition.name} has {counted(seen.sum(), 'test text')} among its demos, "
             f"such as {test['text'][seen].iloc[0][:60]!r}. Remove its demos' rows from the data."

@@ -117,7 +117,6 @@ class Study:
                     effort=settings.effort,
                     max_corruption=settings.max_corruption,
                     modules=self.modules,
-                    reads_states=any(condition.reads_states for condition in chosen),
                 )
                 jobs.append(Job(dataset, plan, setup, chosen))
         return jobs
@@ -193,7 +192,7 @@ class Study:
     ) -> None:
         # Zero-shot always runs, even where the user has asked only for what needs no Model.
         asked = [condition for condition in conditions if condition.name != REFERENCE]
-        needed = not asked or any(condition.calls_an_item for condition in asked)
+        needed = not asked or any(condition.uses_model for condition in asked)
         self.note(*check_readable(model, plan.splits[0].test["text"], dataset.name, needed))
         if needed and model.name == DEFAULT_MODEL:
             self.note(SMALL_MODEL_NOTE)

@@ -51,7 +51,7 @@ class Run:
 
 def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame]:
     """The tables by name, and the Predictions."""
-    results, prompts, trials, validation = [], [], [], []
+    results, prompts, trials, validation, rules = [], [], [], [], []
     for run in runs:
         for entry in run.entries:
             key, program = run.key(entry).columns, entry.fits[0].program
@@ -60,6 +60,8 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
             prompts.append(key | {"prompt": program.describe(), "start": start})
             tried = () if entry.threshold else program.search.trials
             trials += [key | {"trial": at} | trial._asdict() for at, trial in enumerate(tried)]
+            for fold, fit in enumerate(() if entry.threshold else entry.fits):
+                rules += [key | {"fold": fold} | own._asdict() for own in fit.program.search.rules]
             validation += [
                 key | {"fold": fold, "score": fit.validation} for fold, fit in enumerate(entry.fits)
             ]
@@ -72,7 +74,7 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
         "trials": pd.DataFrame(trials, columns=[*KEY, "trial", "score", "rows", "prompt"]),
         "validation": pd.DataFrame(validation),
     }
-    return tables, pooled
+    return tables | ({"rules": pd.DataFrame(rules)} if rules else {}), pooled
 
 
 def pooled_predictions(runs: Sequence[Run]) -> pd.DataFrame:

@@ -82,7 +82,7 @@ class Proposer:
             if any(written):
                 return Proposals(written, self.name)
             notes.append(f"{self.name} wrote no usable instruction.")
-        rng.shuffle(phrased := _phrased(program))
+        rng.shuffle(phrased := phrasings(program))
         each = [usable(p, phrased if p is program.predict else []) for p in predictors]
         return Proposals(each, BUILT_IN, tuple(notes))
 
@@ -141,7 +141,8 @@ def codebook(program: PromptProgram) -> str:
     return "\n".join([*parts, "Its whole prompt is now:", program.describe()])
 
 
-def _phrased(program: PromptProgram) -> list[str]:
+def phrasings(program: PromptProgram) -> list[str]:
+    """Task-neutral instructions, filled in from the Task."""
     *others, last = program.style.words
     either = f"{', '.join(others)} or {last}" if len(others) < MOST_LABELS_NAMED else ""
     if last in ("yes", "no") or last.isdigit():

@@ -18,6 +18,8 @@ from unstick.task import Task
 
 #: For each effort, the labelling calls of a search. The sizes are about those of MIPROv2.
 SEARCH_CALLS = {"light": 700, "medium": 2200, "heavy": 7000}
+#: `race` spends a third of its calls on finding the errors, so it needs more than the least.
+RACE_CALLS = SEARCH_CALLS | {"light": 1200}
 # A rule is fitted on so many rows of a label besides the validation rows, or on a tenth of all rows
 # if that is more. In simulations, the other rows of a common label added 0.001 to macro-F1.
 RULE_ROWS_A_LABEL = 100
@@ -37,8 +39,6 @@ class Setup:
     max_corruption: float | None = None
     #: The user's own DSPy modules, by name.
     modules: dict[str, Any] = field(default_factory=dict)
-    #: Whether some Condition of the run reads hidden states.
-    reads_states: bool = False
     #: The training texts that the Model refuses.
     blocked: frozenset[str] = frozenset()
 

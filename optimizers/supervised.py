@@ -1,15 +1,11 @@
-"""`supervised`: sentence embeddings and a logistic regression, with no language model."""
+"""`supervised`: a classifier on sentence embeddings and n-grams, with no language model."""
 
-from functools import partial
-
-import numpy as np
 import pandas as pd
-from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
 
 from unstick.data.splits.sampling import fold_numbers
-from unstick.objectives import Flags, Floats, Objective
+from unstick.objectives import Objective
+from unstick.optimizers.panel.probes import FOLDS, fit_probes
+from unstick.optimizers.panel.stacking import stack
 from unstick.optimizers.setup import Setup
 from unstick.optimizers.teleprompter import Optimizer
 from unstick.programs.items import as_items
@@ -19,11 +15,6 @@ from unstick.programs.prompted import PromptProgram
 from unstick.programs.rule import Rule
 from unstick.programs.trained.features import TextFeatures
 from unstick.programs.trained.panel import Panel
-from unstick.programs.trained.readout import Readout
-from unstick.task import Task
-
-FOLDS = 5
-STRENGTHS = (0.002, 0.006, 0.02, 0.06, 0.2)
 
 
 def supervised(setup: Setup) -> Panel:
@@ -31,39 +22,16 @@ def supervised(setup: Setup) -> Panel:
 
 
 class Supervised(Optimizer):
-    """A logistic regression on the panel's encoder, with its penalty tuned out of fold."""
+    """The panel's cheap classifier alone."""
 
     def fit(self, start: PromptProgram, rows: pd.DataFrame, objective: Objective) -> Panel:
         task, items = start.task, as_items(rows)
-        features = TextFeatures.fit(items, ngrams=False)
-        vectors = features(items)["embedding"]
         gold, folds = task.encode(rows["gold"]), fold_numbers(rows, task, FOLDS, self.seed)
-
-        def out_of_fold(strength: float) -> Floats:
-            probabilities = np.zeros(gold.shape)
-            for held in (folds == fold for fold in np.unique(folds)):
-                readout = _regress(vectors[~held], gold[~held], strength, task)
-                probabilities[held] = readout({"embedding": vectors[held]})
-            return probabilities
-
-        tried = {strength: out_of_fold(strength) for strength in STRENGTHS}
-        loss = partial(log_loss, gold.ravel(), labels=[False, True])
-        best = min(tried, key=lambda strength: loss(tried[strength].ravel()))
-        program = Panel(task, None, start.interface, features, _regress(vectors, gold, best, task))
-        scores = Scores.of(tried[best])
+        features = TextFeatures.fit(items)
+        probes = fit_probes(features(items), gold, folds, task.multilabel)
+        fitted = stack(probes, gold, task.multilabel)
+        program = Panel(task, None, start.interface, features, fitted.readout)
+        scores = Scores.of(fitted.probabilities)
         scores.mark_unreadable(features.unreadable_out_of_fold(items, folds))
         program.search = Search(out_of_fold=scores)
         return program.with_rule(Rule.fit(scores.probabilities, scores.probabilities, objective))
-
-
-def _regress(vectors: Floats, gold: Flags, strength: float, task: Task) -> Readout:
-    """Each label against the rest. One that never varies gets its rate alone."""
-    centre, scale = vectors.mean(axis=0), vectors.std(axis=0) + 1e-6
-    scaled = (vectors - centre) / scale
-    weights = np.zeros((vectors.shape[1], gold.shape[1]))
-    bias = logit((gold.sum(axis=0) + 0.5) / (len(gold) + 1))
-    for label in np.flatnonzero(gold.any(axis=0) & ~gold.all(axis=0)):
-        fitted = LogisticRegression(C=strength, max_iter=500).fit(scaled, gold[:, label])
-        weights[:, label] = fitted.coef_[0] / scale
-        bias[label] = fitted.intercept_[0] - centre @ weights[:, label]
-    return Readout({"embedding": weights}, bias, task.multilabel)

@@ -13,7 +13,7 @@ from unstick.errors import UnstickError
 from unstick.models.lm import as_model
 from unstick.objectives import Objective
 from unstick.programs.modules import adopt, task_of
-from unstick.programs.program import Program, Search, Trial
+from unstick.programs.program import Program, RuleTrial, Search, Trial
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.state import from_state
 
@@ -68,12 +68,17 @@ class Optimizer(Teleprompter):  # type: ignore[misc]
 
 
 def finished(
-    start: PromptProgram, found: PromptProgram, trials: Sequence[Trial], proposer: str, *notes: str
+    start: PromptProgram,
+    found: PromptProgram,
+    trials: Sequence[Trial],
+    proposer: str,
+    *notes: str,
+    rules: Sequence[RuleTrial] = (),
 ) -> PromptProgram:
     """A clean copy of what was found, which says so if it is the starting prompt again."""
     program = found.varied()
     unchanged = [UNCHANGED] if program.describe() == start.describe() else []
-    program.search = Search(tuple(trials), proposer, (*notes, *unchanged))
+    program.search = Search(tuple(trials), proposer, (*notes, *unchanged), tuple(rules))
     return program
 
 

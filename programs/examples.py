@@ -10,6 +10,8 @@ from unstick.task import Task
 # A longer example crowds the window, and is paid for again with every item.
 LONG = 200
 FEWEST, MOST = 4, 8
+#: What `many-shot` shows, and the most that `race` may.
+MANY_EXAMPLES = 48
 
 
 def example_count(task: Task) -> int:

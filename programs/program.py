@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from unstick.errors import UnstickError
 from unstick.models.base import Model
-from unstick.objectives import Floats
+from unstick.objectives import Flags, Floats
 from unstick.programs.items import as_items
 from unstick.programs.predictions import PROBABILITY, Scores
 from unstick.programs.prompts.prompt import Item
@@ -34,6 +34,19 @@ class Trial(NamedTuple):
     rows: int
 
 
+class RuleTrial(NamedTuple):
+    """A rule for the codebook, and what it did on so many held-out rows, with the bias removed."""
+
+    rule: str
+    source: str
+    kept: bool
+    rows: int
+    fixed: int
+    broken: int
+    #: The share by which it lowered the log loss.
+    gain: float
+
+
 @dataclass(frozen=True)
 class Search:
     """An optimizer's record of how it made a Program."""
@@ -41,6 +54,7 @@ class Search:
     trials: tuple[Trial, ...] = ()
     proposer: str = ""
     notes: tuple[str, ...] = ()
+    rules: tuple[RuleTrial, ...] = ()
     #: Out-of-fold scores for the training rows, from a Program that was fitted on them.
     out_of_fold: Scores | None = None
 
@@ -76,6 +90,11 @@ class Program(dspy.Module):  # type: ignore[misc]
     def notes(self) -> list[str]:
         """What a reader of its results should know."""
         return list(self.search.notes)
+
+    def shows(self, rows: pd.DataFrame) -> Flags:
+        """Whether each row is among its examples."""
+        demos = [demo for predictor in self.predictors() for demo in predictor.demos]
+        return np.asarray(rows["text"].isin({self.interface.item(demo).text for demo in demos}))
 
     def score(self, texts: Iterable[Any] | pd.DataFrame) -> Scores:
         """An empty text gets the status "empty", and is never shown to the Model."""
@@ -120,11 +139,15 @@ class Program(dspy.Module):  # type: ignore[misc]
         outputs = dict.fromkeys([LABEL, self.interface.output], self.interface.value(label))
         return dspy.Prediction(**about | {"probabilities": shares} | outputs)
 
+    def beliefs(self, probabilities: Floats) -> Floats:
+        """Its best estimate of how likely each label is."""
+        return probabilities if self.calibrated else self.rule.adjust(probabilities)
+
     def _decisions(self, scores: Scores) -> tuple[list[Label | None], Floats]:
         """The labels, and the probability of each, averaged over an item's decisions."""
         raw = scores.probabilities
         chosen = self.rule.choose(raw, scores.nudges)
-        certainty = raw if self.calibrated else self.rule.adjust(raw)
+        certainty = self.beliefs(raw)
         if self.task.multilabel:
             confidence = np.where(chosen, certainty, 1 - certainty).mean(axis=1)
         else:

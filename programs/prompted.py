@@ -146,6 +146,10 @@ class PromptProgram(Program):
             program.predict.demos = self.as_own(examples)
         return program
 
+    def with_rules(self, rules: Iterable[str]) -> Self:
+        """A copy whose codebook has these rules too."""
+        return self.varied(style=replace(self.style, rules=(*self.style.rules, *rules)))
+
     def for_texts(self, texts: Iterable[str]) -> Self:
         """The same prompt, with an encoder for these training texts if it may need a shortlist."""
         if len(self.task.labels) <= SHORTLIST or self.model.window is None:
@@ -179,7 +183,10 @@ class PromptProgram(Program):
         return notes
 
     def ask(self, items: Sequence[Item], depths: Sequence[int] = ()) -> tuple[Scores, list[Reply]]:
-        """A lone predictor's answers and perhaps hidden states, as evidence for a panel."""
+        """A lone predictor's answers and perhaps hidden states, as evidence for a panel.
+
+        If the deepest is not the last layer's, the pass stops there, and every label is as likely.
+        """
         answers = self._answer_all(items, depths)
         return self._scores(items, answers), [answer.reply for answer in answers]
 
@@ -218,6 +225,9 @@ class PromptProgram(Program):
         chats, words = [query.chat for query in queries], [q.prompt.answers for q in queries]
         if self.style.written:
             replies = write_answers(self.model, list(map(str, chats)), words)
+        elif depths and max(depths) < self.model.layers:
+            even = {"probabilities": (1 / len(self.task.labels),) * len(self.task.labels)}
+            replies = [own.model_copy(update=even) for own in self.model.states(chats, depths)]
         else:
             replies = self.model.score(chats, words, depths)
         return [Answer(q, reply, q.shortened) for q, reply in zip(queries, replies, strict=True)]

@@ -1,7 +1,6 @@
 """A Program as plain data, which is what an export and DSPy's `save` store."""
 
 from dataclasses import asdict
-from functools import partial
 from typing import Any, Literal
 
 import dspy
@@ -48,6 +47,7 @@ def to_parts(program: Program) -> tuple[str, Settings, Arrays]:
             for name, q in program.questions.items()
         }
         settings |= {"encoder": features.encoder.record, "alphabet": features.alphabet}
+        settings["one_against_rest"] = program.classifier.one_against_rest
         settings |= {"policy": asdict(program.policy), "questions": questions}
         arrays = program.classifier.arrays("memory") | (whole.arrays("whole") if whole else {})
         rarity = {} if features.rarity is None else {"rarity": features.rarity}
@@ -79,8 +79,9 @@ def from_parts(
         }
         encoder, alphabet = Encoder(**settings["encoder"]), settings.get("alphabet")
         features = TextFeatures(encoder, arrays.get("rarity"), alphabet)
-        readout = partial(Readout.from_arrays, arrays, multilabel=task.multilabel)
-        parts = readout("memory"), questions, readout("whole") if questions else None
+        odds = task.multilabel, settings["one_against_rest"]
+        combiner = Readout.from_arrays(arrays, "whole", *odds) if questions else None
+        parts = Readout.from_arrays(arrays, "memory", *odds), questions, combiner
         policy = TypeAdapter(Policy).validate_python(settings["policy"])
         return Panel(task, model, interface, features, *parts, policy)
     if kind not in (kinds := ("prompt", "retrieval", "module")):
@@ -120,7 +121,7 @@ def upgraded(settings: Settings, task: Task, interface: Interface | None = None)
         settings["policy"] = {names.get(n, n): value for n, value in settings["policy"].items()}
         for own in settings["questions"].values():
             own["prompt"] = upgraded(own["prompt"], Task(**own["task"]))
-        return settings
+        return settings | {"one_against_rest": True}
     style, instruction = settings["form"] | {"prefill": False}, settings["instruction"]
     before, item = {
         "options": ("{instruction}\nOptions: {options}", "{beside}\nText: {text}"),

@@ -143,6 +143,11 @@ class Annotation(FileOptions, Access):
     """How a corpus is labelled."""
 
     prefix: str = option("", "Goes before the names of the new columns.", DATA)
+    max_loss: float | None = option(
+        None,
+        "Teach a cheap classifier on a sample, and lose at most this macro-F1 by it.",
+        SPENDING,
+    )
     review: int = option(0, "Also write this many doubtful rows as a blind sheet.", DATA)
     model: Any = option(None, "Where the Program's model is, if it has moved.", MODELS)
     module: Any = option(None, "The class of an export of your own, as FILE.py:CLASS.", MODELS)

@@ -66,6 +66,8 @@ class Task(Section):
     concept: str = ""
     definition: str = ""
     context: str = ""
+    #: Additions to the codebook, a sentence each, which `race` checks one by one.
+    rules: OneOrMore = []
     multilabel: bool = False
     threshold: float | None = Field(default=None, gt=0, le=1)
     labels: dict[str, str]
@@ -84,6 +86,11 @@ class Task(Section):
         if len(set(names)) < len(names):
             raise ValueError("a label is listed twice")
         return dict.fromkeys(names, "")
+
+    @field_validator("rules")
+    @classmethod
+    def _one_line_each(cls, rules: list[str]) -> list[str]:
+        return list(dict.fromkeys(" ".join(rule.split()) for rule in rules if rule.strip()))
 
     @field_validator("labels")
     @classmethod
@@ -141,7 +148,10 @@ class Task(Section):
     def to_toml(self) -> str:
         # The empty keys stay, as the places for a user to fill in.
         blanks = {"format": self.format, "concept": "", "definition": "", "context": ""}
-        return tomlkit.dumps(blanks | self.model_dump(exclude_defaults=True))
+        values = blanks | self.model_dump(exclude_defaults=True)
+        if self.rules:
+            values["rules"] = tomlkit.item(self.rules).multiline(True)
+        return tomlkit.dumps(values)
 
 
 def as_yes_or_no(task: Task) -> tuple[str, ...]:

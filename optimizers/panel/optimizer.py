@@ -1,4 +1,4 @@
-"""Fitting a Panel: its questions, its combination, and when it needs the Model at all."""
+"""Fitting a Panel: how deep it reads the Model, its combination, and when it asks at all."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,25 +11,20 @@ from unstick.data.splits.sampling import fold_numbers
 from unstick.errors import UnstickError
 from unstick.evaluation.uncertainty import share
 from unstick.objectives import Flags, Floats, Objective
-from unstick.optimizers.panel.questions import choose_questions
-from unstick.optimizers.panel.stacking import (
-    MOST_RIDGE_ROWS,
-    Evidence,
-    Stack,
-    fit_ridge,
-    stack,
-    standardised,
-)
-from unstick.optimizers.proposer import Proposer
+from unstick.optimizers.panel.cascade import deferral_margin
+from unstick.optimizers.panel.probes import FOLDS, Evidence, fit_probes
+from unstick.optimizers.panel.stacking import ANSWER, Stack, stack, standardised
+from unstick.optimizers.race.optimizer import Race
 from unstick.optimizers.setup import Setup
 from unstick.optimizers.teleprompter import Optimizer
+from unstick.programs.examples import draw_examples, example_count
 from unstick.programs.handwritten import hand_written
 from unstick.programs.items import as_items
 from unstick.programs.predictions import Scores, right_decisions
 from unstick.programs.program import Search
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.rule import Rule
-from unstick.programs.trained.features import TextFeatures, ask
+from unstick.programs.trained.features import TextFeatures, ask, state_block
 from unstick.programs.trained.panel import (
     DEFINED,
     PLAIN,
@@ -38,34 +33,38 @@ from unstick.programs.trained.panel import (
     Policy,
     zero_shot_nudges,
 )
-from unstick.programs.trained.readout import Block
-from unstick.task import Task
 
-FOLDS = 5
-# What the objective may be expected to lose by not asking the Model about every item.
-TOLERANCE = 0.005
+#: The hidden states that are read, as shares of the Model's depth.
+DEPTHS = (1 / 3, 1 / 2, 2 / 3, 1)
+# What the log loss may rise by, a standard error included, for a shorter pass.
+EARLY_EXIT_LOSS = 0.01
+# What the objective may lose by not asking the Model about every item.
+CASCADE_LOSS = 0.005
+# A row that is an example cannot be learnt from, so with few rows there are no examples.
+ROWS_AN_EXAMPLE = 10
 NEVER_OVERRULE = 200.0
-RIDGE, RIDGE_WITH_STATES = "ridge on embeddings and n-grams", "ridge with the hidden states"
 
 
 def panel(setup: Setup) -> Panel:
-    optimizer = PanelOptimizer(
-        seed=setup.seed, max_corruption=setup.max_corruption, proposer=setup.proposer
-    )
-    return optimizer.fit(setup.prompt(), setup.train, setup.objective)
+    optimizer = PanelOptimizer(seed=setup.seed, max_corruption=setup.max_corruption)
+    return optimizer.fit(panel_prompt(setup), setup.train, setup.objective)
+
+
+def panel_prompt(setup: Setup) -> PromptProgram:
+    return setup.prompt(examples=_examples_to_show(setup.prompt(), len(setup.train)))
 
 
 class PanelOptimizer(Optimizer):
-    """Trains a small classifier on the Model's answers, sentence embeddings and n-grams.
+    """Trains a small classifier on the Model's hidden states and answer, embeddings and n-grams.
 
     Choose it when the best labels matter more than having one prompt:
     `PanelOptimizer().compile(dspy.Predict(Rate), trainset=examples)`.
 
     Args:
         objective: What to aim at, such as "macro-f1", "kappa" or "f1:toxic".
-        seed: Varies the folds.
+        seed: Varies the folds and the examples.
         max_corruption: The share of zero-shot's right answers that it may break, out of fold.
-        proposer: A `dspy.LM` to suggest further questions. By default the student's.
+        proposer: A `dspy.LM` with which `Race` first adds rules to the prompt that the panel reads.
     """
 
     def __init__(
@@ -81,62 +80,55 @@ class PanelOptimizer(Optimizer):
 
     def fit(self, start: PromptProgram, rows: pd.DataFrame, objective: Objective) -> Panel:
         self.require(start, start.is_lone, "a lone dspy.Predict")
-        task, model, items = start.task, start.model, as_items(rows)
-        gold, folds = task.encode(rows["gold"]), fold_numbers(rows, task, FOLDS, self.seed)
-        features = TextFeatures.fit(items)
-        cheap = features(items)
-        sources = {RIDGE: fit_ridge(cheap, gold, folds)}
-        classifier = stack(sources, gold, task.multilabel)
+        task, model = start.task, start.model
+        if self.proposer:
+            start = (
+                Race(seed=self.seed, proposer=self.proposer).fit(start, rows, objective).varied()
+            )
+        if not start.predict.demos and (count := _examples_to_show(start, len(rows))):
+            start = start.varied(examples=draw_examples(rows, task, self.seed, count))
+        learnt = ~start.shows(rows)
+        rows, out_of_fold = rows[learnt], Scores.blank(len(rows), len(task.labels))
+        items, gold = as_items(rows), task.encode(rows["gold"])
+        folds, features = fold_numbers(rows, task, FOLDS, self.seed), TextFeatures.fit(items)
 
-        questions = {PLAIN: hand_written(task, model)}
-        if start.prompt != questions[PLAIN].prompt:
-            questions[DEFINED] = start
-        with_state = tuple(questions) if model.layers else ()
-        blocks: dict[str, Block] = {}
-        answers = {}
-        for name, question in questions.items():
-            more, answers[name] = ask(name, question, items, name in with_state)
-            blocks |= more
-            sources[name] = standardised(f"answer {name}", more[f"answer {name}"])
-        trusted = list(questions)
-        if states := {name: block for name, block in blocks.items() if name.startswith("state")}:
-            sources[RIDGE_WITH_STATES] = fit_ridge(cheap | states, gold, folds)
+        depths = sorted({round(share * model.layers) for share in DEPTHS} - {0})
+        blocks, _ = ask(DEFINED, start, items, depths)
+        probe = partial(fit_probes, gold=gold, folds=folds, multilabel=task.multilabel)
+        by_depth = {0: probe(features(items))}
+        for depth in depths:
+            name = state_block(DEFINED, depth, model.layers)
+            own = {f"layer {depth} of {model.layers}": probe({name: blocks[name]})[name]}
+            by_depth[depth] = by_depth[max(by_depth)] | own
+        answer = standardised(f"answer {DEFINED}", blocks[f"answer {DEFINED}"])
+        classifier = stack(by_depth[0], gold, task.multilabel)
+        by_depth[model.layers] = by_depth[model.layers] | {ANSWER: answer}
+        # An encoder-decoder's work is in its encoder, so stopping its decoder early saves nothing.
+        stops = depths if depths and model.shares_prefix else [model.layers]
+        stop, combiner = _shallowest({n: stack(by_depth[n], gold, task.multilabel) for n in stops})
 
-        # The questions are chosen away from the validation rows, which choose among Conditions.
-        open_ = ~rows.get("validation", pd.Series(False, rows.index)).to_numpy(bool)
-        known = np.hstack([sources[name].scores for name in trusted])
-        wrong = (Rule(task.multilabel).choose(answers[PLAIN].probabilities) != gold).any(axis=1)
-        writer = Proposer.choose(self.proposer, model).model or model
-        for question in choose_questions(start, rows[open_], known[open_], wrong[open_], writer):
-            name = question.instruction
-            questions[name] = question
-            sources[name] = fit_ridge(ask(name, question, items, state=False)[0], gold, folds)
-
-        combiner = stack(sources, gold, task.multilabel, trusted)
-        kept = {name: q for name, q in questions.items() if name in {*trusted, *combiner.weights}}
-        combined, plain = combiner.probabilities, answers[PLAIN]
+        combined, questions = combiner.probabilities, {DEFINED: start}
         # Expected counts under calibrated probabilities give a steadier cut than the labels do.
         rule = Rule.fit(combined, combined, objective)
         if self.max_corruption is None:
-            policy, mixed = _fit_cascade(classifier.probabilities, combined, rule, objective)
-            out_of_fold = Scores.of(mixed)
+            policy, scores = _fit_cascade(classifier.probabilities, combined, rule, objective)
         else:
+            questions[PLAIN] = hand_written(task, model)
+            plain = questions[PLAIN].score(items)
             bonus = _least_bonus(self.max_corruption, combined, plain, gold, rule)
             policy = Policy(zero_shot_bonus=bonus)
-            out_of_fold = replace(Scores.of(combined), nudges=zero_shot_nudges(plain, bonus, rule))
-        contributions = _contributions(combiner, sources, gold, task, trusted)
-        policy = replace(policy, with_state=with_state, contributions=contributions)
-
-        parts = classifier.readout, kept, combiner.readout, policy
+            scores = replace(Scores.of(combined), nudges=zero_shot_nudges(plain, bonus, rule))
+        policy = replace(
+            policy,
+            with_state=(DEFINED,) if depths else (),
+            depths=tuple(depth for depth in depths if depth <= stop),
+            contributions=_contributions(combiner, by_depth[stop], gold, task.multilabel),
+        )
+        parts = classifier.readout, questions, combiner.readout, policy
         panel = Panel(task, model, start.interface, features, *parts).with_rule(rule)
-        lost = features.unreadable_out_of_fold(items, folds)
-        panel.leave_to_model(out_of_fold, lost, items, answers)
-        notes = [f"It asks the model about {policy.asked_share:.0%} of the texts."]
-        if policy.zero_shot_bonus == NEVER_OVERRULE:
-            notes.append("So few rows cannot vouch for the bound: it never overrules zero-shot.")
-        if len(rows) > MOST_RIDGE_ROWS:
-            notes.append(f"Its ridge uses {MOST_RIDGE_ROWS:,} of the training rows.")
-        panel.search = Search(notes=tuple(notes), out_of_fold=out_of_fold)
+        panel.leave_to_model(scores, features.unreadable_out_of_fold(items, folds), items)
+        out_of_fold.place(learnt, scores)
+        panel.search = Search(notes=_notes(policy, stop, model.layers), out_of_fold=out_of_fold)
         return panel
 
 
@@ -145,30 +137,39 @@ def check_bound(max_corruption: float | None) -> None:
         raise UnstickError(f"--max-corruption is a share from 0 to 1, not {max_corruption}.")
 
 
+def _examples_to_show(start: PromptProgram, rows: int) -> int:
+    count = example_count(start.task)
+    return count if start.model.shares_prefix and rows >= ROWS_AN_EXAMPLE * count else 0
+
+
+def _shallowest(stacks: dict[int, Stack]) -> tuple[int, Stack]:
+    """The first depth whose combination is about as good as the best one."""
+    best = min((own.losses for own in stacks.values()), key=np.mean)
+
+    def is_as_good(losses: Floats) -> bool:
+        rise = losses - best
+        return bool(rise.mean() + rise.std() / len(rise) ** 0.5 <= EARLY_EXIT_LOSS)
+
+    return next((depth, own) for depth, own in stacks.items() if is_as_good(own.losses))
+
+
 def _contributions(
-    combiner: Stack, sources: dict[str, Evidence], gold: Flags, task: Task, trusted: list[str]
+    combiner: Stack, sources: dict[str, Evidence], gold: Flags, multilabel: bool
 ) -> tuple[Contribution, ...]:
     def loss_without(left_out: str) -> float:
         rest = {name: source for name, source in sources.items() if name != left_out}
-        return stack(rest, gold, task.multilabel, trusted).loss - combiner.loss
+        return float((stack(rest, gold, multilabel).losses - combiner.losses).mean())
 
-    return tuple(
-        Contribution(name, combiner.weights.get(name, 0.0), loss_without(name)) for name in sources
-    )
+    return tuple(Contribution(name, combiner.weights[name], loss_without(name)) for name in sources)
 
 
 def _fit_cascade(
-    classifier: Floats, combiner: Floats, rule: Rule, objective: Objective
-) -> tuple[Policy, Floats]:
-    """The narrowest margin within which asking the Model is about as good as always asking."""
-    # So few rows could hide the loss of one item in that many, so with 200 or fewer it always asks.
-    least = objective.value(combiner, rule.choose(combiner)) - TOLERANCE + 1 / len(combiner)
-    for margin in [0.0, *np.quantile(rule.gaps(classifier), np.arange(0.025, 0.95, 0.025))]:
-        asked = rule.gaps(classifier) < margin
-        mixed = np.where(asked[:, None], combiner, classifier)
-        if objective.value(combiner, rule.choose(mixed)) > least:
-            return Policy(float(margin), float(asked.mean())), mixed
-    return Policy(), combiner
+    cheap: Floats, combined: Floats, rule: Rule, objective: Objective
+) -> tuple[Policy, Scores]:
+    margin = deferral_margin(cheap, combined, rule, objective, CASCADE_LOSS)
+    asked = rule.gaps(cheap) < margin
+    policy = Policy(margin if np.isfinite(margin) else None, float(asked.mean()))
+    return policy, Scores.of(np.where(asked[:, None], combined, cheap))
 
 
 def _least_bonus(bound: float, combined: Floats, plain: Scores, gold: Flags, rule: Rule) -> float:
@@ -181,3 +182,11 @@ def _least_bonus(bound: float, combined: Floats, plain: Scores, gold: Flags, rul
             return bonus
     # No interval from so few rows is that narrow, so the panel never overrules zero-shot.
     return NEVER_OVERRULE
+
+
+def _notes(policy: Policy, stop: int, layers: int) -> tuple[str, ...]:
+    early = f", and stops after layer {stop} of {layers}" if stop < layers else ""
+    notes = [f"It asks the model about {policy.asked_share:.0%} of the texts{early}."]
+    if policy.zero_shot_bonus == NEVER_OVERRULE:
+        notes.append("So few rows cannot vouch for the bound: it never overrules zero-shot.")
+    return tuple(notes)

@@ -1,1 +1,1 @@
-"""`race`: the best single prompt, for few calls."""
+"""`race`: one prompt, with the rules that the codebook left out."""

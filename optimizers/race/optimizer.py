@@ -1,59 +1,65 @@
-"""`race`: a prompt search that drops weak candidates early, as successive halving does."""
+"""`race`: adds rules and examples to a prompt one at a time, and keeps those that help."""
 
-from dataclasses import dataclass, field
-from itertools import compress
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import optuna
 import pandas as pd
 
 from unstick.data.splits.sampling import fold_numbers
+from unstick.data.wording import counted
 from unstick.errors import UnstickError
 from unstick.models.usage import Meter
 from unstick.objectives import Objective
 from unstick.optimizers.proposer import Proposer
-from unstick.optimizers.race.evaluation_set import EvaluationSet
-from unstick.optimizers.race.space import Space, example_sets
-from unstick.optimizers.setup import SEARCH_CALLS, Setup
+from unstick.optimizers.race.changes import OWN, Change, Changes
+from unstick.optimizers.race.holdout import Comparison, Holdout
+from unstick.optimizers.setup import RACE_CALLS, Setup
 from unstick.optimizers.teleprompter import Optimizer, finished
-from unstick.programs.examples import as_examples
-from unstick.programs.program import Trial
+from unstick.programs.program import RuleTrial, Trial
 from unstick.programs.prompted import PromptProgram
+from unstick.programs.prompts.window import fixed_tokens
 
 LEAST_CALLS = 100
-INSTRUCTIONS = 5
-# Shares of the budget: the first rung, which doubles twice; and the final check, for each side.
-FIRST_RUNG, CHECK = 0.035, 0.12
+# Shares of the budget: for the start on the rows that changes are drawn from, for the start on the
+# held-out rows, and the most for one candidate.
+DRAWN, HELD_OUT, CANDIDATE = 0.16, 0.19, 0.1
 RUNGS = 3
-TIE = 0.005
-CHANCE_TO_REPLACE = 2 / 3
+# The chance of a gain below which a candidate is pruned, and those with which it stays. Examples
+# seldom do harm, as other changes may.
+PRUNE_BELOW, TO_KEEP, TO_KEEP_EXAMPLES = 0.3, 0.8, 0.6
+# The share of the log loss that any change must gain, and that each doubling of the prompt must:
+# where it is computed once and free, and where it is computed or paid for with every item.
+LEAST_GAIN, SHARED_PRICE, FULL_PRICE = 0.005, 0.005, 0.03
+NO_WRITER = "No model wrote rules for it. --proposer names one that can."
 
 
 def race(setup: Setup) -> PromptProgram:
-    optimizer = Race(seed=setup.seed, budget=SEARCH_CALLS[setup.effort], proposer=setup.proposer)
+    optimizer = Race(seed=setup.seed, budget=RACE_CALLS[setup.effort], proposer=setup.proposer)
     start = own if (own := setup.student()).has_one_predictor else setup.prompt()
     return optimizer.fit(start, setup.searchable, setup.objective)
 
 
 class Race(Optimizer):
-    """Searches the instruction, the answer words, the layout and the examples.
+    """Learns the rules that a codebook left out, and how many examples to show.
 
-    Choose it when the result must be one prompt that can be pasted anywhere. It keeps the starting
-    prompt unless a candidate beats it on rows that the search did not use. The Program comes with
-    its decision rule fitted: `Race(budget=500).compile(dspy.Predict(Rate), trainset=examples)`.
+    Choose it when the result must be one prompt that a person can read and paste anywhere. A change
+    stays only if it helps on rows that it was not drawn from. The Program comes with its decision
+    rule fitted: `Race().compile(dspy.Predict(Rate), trainset=examples)`.
 
     Args:
         objective: What to aim at, such as "macro-f1", "kappa" or "f1:toxic".
         seed: Varies the search.
         budget: The most labelling calls to make.
-        proposer: A `dspy.LM` to write instructions. By default the student's, if it can write.
+        proposer: A `dspy.LM` to write rules. By default the student's, if it can write.
     """
 
     def __init__(
         self,
         objective: str = "macro-f1",
         seed: int = 0,
-        budget: int = SEARCH_CALLS["light"],
+        budget: int = RACE_CALLS["light"],
         proposer: Any = None,
     ) -> None:
         if budget < LEAST_CALLS:
@@ -63,102 +69,98 @@ class Race(Optimizer):
 
     def fit(self, start: PromptProgram, rows: pd.DataFrame, objective: Objective) -> PromptProgram:
         self.require(start, start.has_one_predictor, "a module with one predictor")
+        rows = rows[~start.shows(rows)].sample(frac=1, random_state=self.seed)
         held = fold_numbers(rows, start.task, 3, self.seed) == 0
-        search_set = EvaluationSet(rows[~held], start.task, objective)
-        holdout = EvaluationSet(rows[held], start.task, objective)
-        checked = min(len(holdout.rows), int(CHECK * self.budget))
-        proposer = Proposer.choose(self.proposer, start.model)
-        shown = as_examples(search_set.rows[:20])
-        proposals = proposer.propose(start, start.as_own(shown), INSTRUCTIONS, self.seed)
+        writer = Proposer.choose(self.proposer, start.model).model
+        drawn, held_out, most = (int(part * self.budget) for part in (DRAWN, HELD_OUT, CANDIDATE))
 
         with start.model.metered(Meter()) as meter:
-            # Examples come from the start of the search set, and candidates run on the rest of it.
-            pool = min(len(search_set.rows) // 4, int(FIRST_RUNG * self.budget))
-            space = Space(start, proposals.instructions[0], self._examples(start, search_set, pool))
-            search_set = EvaluationSet(search_set.rows[pool:], start.task, objective)
-            calls = self.budget - 2 * checked
-            search = _Search(space, search_set, self._rungs(search_set), meter, calls)
-            search.run(self.seed)
+            changes = Changes(start, rows[~held], objective, drawn, self.seed)
+            holdout = Holdout(rows[held][:held_out], start, objective, self.seed)
+            climb = _Climb(start, holdout, most, meter)
+            # Examples make every later call longer, so the many come last, on calls kept for them.
+            before_examples = self.budget - 2 * most
+            if not start.model.can_write:
+                climb.try_each(changes.forms(), before_examples)
+            climb.try_each(changes.few_examples(), before_examples)
+            climb.try_each(changes.rules(climb.best, writer), before_examples)
+            climb.try_each(changes.many_examples(), self.budget)
+            rule = holdout.rule(climb.best, climb.best_sample)
 
-            found, notes = search.leader(), [*proposals.notes]
-            if (
-                found is not start
-                and holdout.chance_ahead(found, start, checked) < CHANCE_TO_REPLACE
-            ):
-                found = start
-                notes.append(f"Its best candidate did not hold its lead on {checked} unseen rows.")
-            rule = search_set.rule(found, search.rungs[-1])
-        return finished(start, found, search.trials, proposals.proposer, *notes).with_rule(rule)
-
-    def _rungs(self, search_set: EvaluationSet) -> list[int]:
-        lengths = (int(FIRST_RUNG * self.budget) * 2**step for step in range(RUNGS))
-        return sorted({min(length, len(search_set.rows)) for length in lengths})
-
-    def _examples(
-        self, start: PromptProgram, search_set: EvaluationSet, pool: int
-    ) -> dict[str, list[object]]:
-        if not pool:
-            return {}
-        probabilities = start.score(search_set.rows[:pool]).probabilities
-        adjusted = search_set.rule(start, pool).adjust(probabilities)
-        return example_sets(start, search_set.rows[:pool], adjusted)
+        notes = [*_on_rules(climb.rules, start.task.rules), *([] if writer else [NO_WRITER])]
+        proposer = writer.name if writer else ""
+        found = finished(start, climb.best, climb.trials, proposer, *notes, rules=climb.rules)
+        return found.with_rule(rule)
 
 
-@dataclass
-class _Search:
-    """The search. Optuna picks candidates, and each goes up a rung only while it leads."""
+class _Climb:
+    """Hill climbing. A candidate runs on growing samples, until Optuna's pruner stops it."""
 
-    space: Space
-    search_set: EvaluationSet
-    rungs: list[int]
-    meter: Meter
-    calls: int
-    trials: list[Trial] = field(default_factory=list)
-    tried: dict[str, float] = field(default_factory=dict)
-    finishers: list[PromptProgram] = field(default_factory=list)
-
-    def run(self, seed: int) -> None:
+    def __init__(self, start: PromptProgram, holdout: Holdout, most: int, meter: Meter) -> None:
+        self.best, self.best_sample = start, holdout.sample(len(holdout.rows))
+        self._holdout, self._meter = holdout, meter
+        most = min(most, len(holdout.rows))
+        self._rungs = sorted({math.ceil(most * step / RUNGS) for step in range(1, RUNGS + 1)})
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        first = self.space.single_changes
-        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=len(first))
-        study = optuna.create_study(direction="maximize", sampler=sampler)
-        for parameters in first:
-            study.enqueue_trial(parameters)
-        self.finishers.append(self.space.start)
-        self._score(self.space.start, self.rungs[-1])
-        self.tried[self.space.start.describe()] = 0.0
-        # A repeated candidate costs nothing, so the number of trials needs a bound of its own.
-        for _ in range(2 * self.calls // self.rungs[0]):
-            if self.meter.answers + self.rungs[0] > self.calls:
+        pruner = optuna.pruners.ThresholdPruner(lower=PRUNE_BELOW)
+        self._study = optuna.create_study(direction="maximize", pruner=pruner)
+        own = holdout.compare(start, start, self.best_sample)
+        self.trials = [Trial(start.describe(), own.score, own.rows)]
+        self.rules: list[RuleTrial] = []
+
+    def try_each(self, changes: Iterable[Change], calls: int) -> None:
+        """As many as there are calls for. Those that were made already count too."""
+        for change in changes:
+            # The best prompt so far may have to answer the rows that a rule is about, too.
+            if self._meter.answers + self._most_calls(change) > calls:
+                return
+            candidate = change.apply(self.best)
+            if candidate.fits and candidate.describe() not in {t.prompt for t in self.trials}:
+                self._try(change, candidate)
+
+    def _most_calls(self, change: Change) -> int:
+        rows = self._holdout.sample(self._rungs[-1], change.rule).positions
+        return len(rows) + len({*rows} - {*self.best_sample.positions})
+
+    def _try(self, change: Change, candidate: PromptProgram) -> None:
+        trial, price = self._study.ask(), _price(candidate, self.best)
+        for size in self._rungs:
+            sample = self._holdout.sample(size, change.rule)
+            result = self._holdout.compare(candidate, self.best, sample)
+            trial.report(chance := result.chance_above(price), size)
+            if trial.should_prune():
+                self._study.tell(trial, state=optuna.trial.TrialState.PRUNED)
                 break
-            trial = study.ask()
-            candidate = self.space.suggest(trial)
-            if not candidate.fits:
-                study.tell(trial, state=optuna.trial.TrialState.PRUNED)
-                continue
-            if candidate.describe() not in self.tried:
-                self.tried[candidate.describe()] = self._lead_over_start(candidate)
-            study.tell(trial, self.tried[candidate.describe()])
+        else:
+            self._study.tell(trial, chance)
+        adds_examples = candidate.predict.demos != self.best.predict.demos
+        if kept := chance >= (TO_KEEP_EXAMPLES if adds_examples else TO_KEEP):
+            self.best, self.best_sample = candidate, sample
+        self.trials.append(Trial(candidate.describe(), result.score, result.rows))
+        if change.rule:
+            self.rules.append(_rule_trial(change, kept, result))
 
-    def leader(self) -> PromptProgram:
-        """Of those that ran on all rows, the shortest prompt that ties with the best."""
-        values = [self.search_set.value(program, self.rungs[-1]) for program in self.finishers]
-        tied = compress(self.finishers, (value >= max(values) - TIE for value in values))
-        return min(tied, key=lambda program: len(program.describe()))
 
-    def _score(self, candidate: PromptProgram, rows: int) -> float:
-        score = self.search_set.value(candidate, rows)
-        self.trials.append(Trial(candidate.describe(), score, rows))
-        return score
+def _price(candidate: PromptProgram, rival: PromptProgram) -> float:
+    """The gain that makes up for a longer prompt."""
+    model = candidate.model
+    ours, theirs = (fixed_tokens(own.fitted_prompt, model) for own in (candidate, rival))
+    is_free = model.shares_prefix and model.estimate(1, 1000) == 0
+    return LEAST_GAIN + (SHARED_PRICE if is_free else FULL_PRICE) * max(math.log2(ours / theirs), 0)
 
-    def _lead_over_start(self, candidate: PromptProgram) -> float:
-        leader, lead, done = self.leader(), 0.0, 0
-        for length in self.rungs:
-            if self.meter.answers + length - done > self.calls:
-                return lead
-            value, done = self._score(candidate, length), length
-            lead = value - self.search_set.value(self.space.start, length)
-            if length < self.rungs[-1] and value < self.search_set.value(leader, length):
-                return lead
-        self.finishers.append(candidate)
-        return lead
+
+def _rule_trial(change: Change, kept: bool, result: Comparison) -> RuleTrial:
+    return RuleTrial(
+        change.rule, change.source, kept, result.rows, result.fixed, result.broken, result.gain
+    )
+
+
+def _on_rules(tried: list[RuleTrial], own: list[str]) -> list[str]:
+    if not tried and not own:
+        return []
+    notes = [f"It kept {sum(r.kept for r in tried)} of the {counted(len(tried), 'rule')} it tried."]
+    if own:
+        yours = [trial.kept for trial in tried if trial.source == OWN]
+        untried = f", and {len(own) - len(yours)} found no room or calls" * (len(yours) < len(own))
+        notes.append(f"Of your {counted(len(own), 'rule')}, {sum(yours)} helped{untried}.")
+    return notes

@@ -40,6 +40,8 @@ class Style:
     #: A user's own prompt, or their signature's docstring. An optimizer cannot take either away.
     template: str = ""
     docstring: str = ""
+    #: Additions to the codebook, a sentence each.
+    rules: tuple[str, ...] = ()
     #: Whether the Model writes its answer, which is then read, in place of being scored.
     written: bool = False
     #: Whether a Model that takes a prefill gets one.
@@ -176,6 +178,7 @@ class CompactAdapter(dspy.Adapter):  # type: ignore[misc]
         )
         if not self.is_label(field):
             return prompt
+        prompt = replace(prompt, rules=style.rules)
         if style.template:
             needed = {"text", *PLACEHOLDER.findall(style.template)}
             is_rewrite = needed <= set(PLACEHOLDER.findall(instruction))

@@ -33,6 +33,7 @@ class Wording:
     item: str = "{beside}\nText: {text}"
     cue: str = "Answer:"
     definition: str = "Definition: {definition}"
+    rules: str = "Rules:\n- {rules}"
     either: str = "{others} or {last}"
     #: The answer that no label applies. The second is for a Task with a label called the first.
     none: tuple[str, str] = ("none", "no label")
@@ -61,9 +62,10 @@ class Prompt:
     descriptions: tuple[str, ...] = ()
     context: str = ""
     definition: str = ""
+    rules: tuple[str, ...] = ()
     examples: tuple[Example, ...] = ()
     wording: Wording = LAYOUTS["options"]
-    #: A user's own prompt, which takes the place of all but the examples and the instruction.
+    #: A user's own prompt, which takes the place of all but the rules, examples and instruction.
     template: str = ""
     several: bool = False
     stated_confidence: bool = False
@@ -115,17 +117,18 @@ class Prompt:
             examples += [show(wording.item, example.item), example.item.written]
             examples.append(f"{wording.cue} {answer}" if words else "")
 
+        rules = fill(wording.rules, {"rules": "\n- ".join(self.rules)}) if self.rules else ""
         unplaced = item._replace(beside="") if "{beside}" in self.template else item
         begun = [*examples, show(wording.item, unplaced), item.written, cue]
         if "{text}" in self.template:
-            lines = [self.instruction, *examples, unplaced.beside, show(self.template, item)]
+            lines = [rules, self.instruction, *examples, unplaced.beside, show(self.template, item)]
             begun = [cue * self.prefill]
         elif self.template:
-            lines = [show(self.template, item), self.instruction]
+            lines = [show(self.template, item), rules, self.instruction]
         else:
             question = fill(wording.before, values) if words else self.instruction
             lines = [self.context, self.definition and fill(wording.definition, values)]
-            lines += [*self._described_labels(), question]
+            lines += [*self._described_labels(), rules, question]
         chat = Prefilled(*("\n".join(filter(None, part)) for part in ([*lines, request], begun)))
         if self.prefill and not chat.message:
             return Prefilled(chat.prefill.removesuffix(f"\n{cue}"), cue)

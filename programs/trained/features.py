@@ -37,16 +37,15 @@ class TextFeatures:
     """The features that need no language model: a sentence embedding, and perhaps n-grams."""
 
     encoder: Encoder
-    #: Each n-gram's inverse document frequency.
+    #: Each n-gram's inverse document frequency. The `supervised` of format 1 has none.
     rarity: Floats | None = None
     #: The characters of the training texts. An export may lack it.
     alphabet: str | None = None
 
     @classmethod
-    def fit(cls, items: Sequence[Item], ngrams: bool = True) -> Self:
-        encoder, rarity = choose_encoder((item.text for item in items), ENCODER), None
-        if ngrams:
-            rarity = np.log((1 + len(items)) / (1 + _counts(items).getnnz(axis=0))) + 1
+    def fit(cls, items: Sequence[Item]) -> Self:
+        encoder = choose_encoder((item.text for item in items), ENCODER)
+        rarity = np.log((1 + len(items)) / (1 + _counts(items).getnnz(axis=0))) + 1
         return cls(encoder, rarity, _alphabet(items))
 
     def unreadable(self, items: Sequence[Item]) -> Flags:
@@ -85,18 +84,27 @@ class TextFeatures:
 
 
 def ask(
-    name: str, question: PromptProgram, items: Sequence[Item], state: bool
+    name: str, question: PromptProgram, items: Sequence[Item], depths: Sequence[int] = ()
 ) -> tuple[dict[str, Block], Scores]:
-    """Its answers' log-odds, and perhaps the hidden states. An invalid answer favours no label."""
-    scores, replies = question.ask(items, [question.model.layers] if state else [])
+    """Its answers' log-odds, and the hidden states at `depths`.
+
+    An invalid answer favours no label, and nor does a pass that stops before the last layer.
+    """
+    scores, replies = question.ask(items, depths)
     chance = 0.5 if question.task.multilabel else 1 / len(question.task.labels)
     known = np.nan_to_num(scores.probabilities, nan=chance)
     blocks = {f"answer {name}": logit(np.clip(known, SUREST, 1 - SUREST))}
-    if state:
+    if depths:
         size = max(len(reply.state) for reply in replies)
-        states = b"".join(reply.state or bytes(size) for reply in replies)
-        blocks[f"state {name}"] = np.frombuffer(states, np.float32).reshape(len(items), -1)
+        joined = np.frombuffer(b"".join(r.state or bytes(size) for r in replies), np.float32)
+        states = joined.reshape(len(items), len(depths), -1).swapaxes(0, 1)
+        names = (state_block(name, depth, question.model.layers) for depth in depths)
+        blocks |= dict(zip(names, states, strict=True))
     return blocks, scores
+
+
+def state_block(question: str, depth: int, layers: int) -> str:
+    return f"state {question}" + f" at {depth}" * (depth < layers)
 
 
 def _alphabet(items: Sequence[Item]) -> str:

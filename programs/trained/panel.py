@@ -1,8 +1,9 @@
-"""The Program that combines a trained classifier with a Model's answers to a few questions."""
+"""The Program that combines a trained classifier with what a Model makes of each text."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,10 +18,10 @@ from unstick.programs.prompts.prompt import Item
 from unstick.programs.prompts.signature import Interface
 from unstick.programs.rule import Rule
 from unstick.programs.trained.features import TextFeatures, ask
-from unstick.programs.trained.readout import Readout
+from unstick.programs.trained.readout import Block, Readout
 from unstick.task import Task
 
-# The question that is the zero-shot prompt.
+# The names of the zero-shot prompt, and of the main one.
 PLAIN = "plain"
 DEFINED = "with the definition"
 
@@ -45,8 +46,9 @@ class Policy:
     asked_share: float = 1.0
     #: Log-odds added to zero-shot's own answer, to keep corruption within a bound.
     zero_shot_bonus: float = 0.0
-    #: The questions whose hidden state is read.
+    #: The questions whose hidden state is read, and at which depths if not only the last.
     with_state: tuple[str, ...] = ()
+    depths: tuple[int, ...] = ()
     contributions: tuple[Contribution, ...] = ()
 
 
@@ -81,32 +83,43 @@ class Panel(Program):
         scores.mark_unreadable(lost)
         if self.combiner is not None and open_.any():
             blocks = {name: block[open_] for name, block in blocks.items()}
-            asked, answers = list(compress(items, open_)), {}
-            for name, question in self.questions.items():
-                more, answers[name] = ask(name, question, asked, name in self.policy.with_state)
-                blocks |= more
-            probabilities = self.combiner(blocks)
-            nudges = zero_shot_nudges(answers[PLAIN], self.policy.zero_shot_bonus, self.rule)
-            status = joint_status(list(answers.values()))
-            probabilities[status != "ok"] = np.nan
-            shortened = np.any([answer.shortened for answer in answers.values()], axis=0)
-            combined = Scores(probabilities, status, shortened, nudges)
-            self.leave_to_model(combined, lost[open_], asked, answers)
+            asked = list(compress(items, open_))
+            combined = self._combine(self.combiner, blocks, asked)
+            self.leave_to_model(combined, lost[open_], asked)
             scores.place(open_, combined)
         scores.shortened[self.features.shortens(items)] = True
         return scores
 
-    def leave_to_model(
-        self, scores: Scores, lost: Flags, items: list[Item], answers: dict[str, Scores]
-    ) -> None:
+    def _combine(self, combiner: Readout, blocks: dict[str, Block], items: list[Item]) -> Scores:
+        answers, policy = {}, self.policy
+        for name, question in self.questions.items():
+            depths = (policy.depths or (question.model.layers,)) * (name in policy.with_state)
+            more, answers[name] = ask(name, question, items, depths)
+            blocks = blocks | more
+        probabilities, status = combiner(blocks), joint_status(list(answers.values()))
+        probabilities[status != "ok"] = np.nan
+        shortened = np.any([answer.shortened for answer in answers.values()], axis=0)
+        nudges = np.zeros(probabilities.shape)
+        if policy.zero_shot_bonus:
+            nudges = zero_shot_nudges(answers[PLAIN], policy.zero_shot_bonus, self.rule)
+        return Scores(probabilities, status, shortened, nudges)
+
+    def leave_to_model(self, scores: Scores, lost: Flags, items: list[Item]) -> None:
         """Where the classifier cannot read a text, put the Model's own answer, if it can."""
-        assert self.model is not None
-        own = answers[DEFINED if DEFINED in answers and not self.policy.zero_shot_bonus else PLAIN]
-        scores.probabilities[lost], scores.status[lost] = own.probabilities[lost], own.status[lost]
+        is_defined = DEFINED in self.questions and not self.policy.zero_shot_bonus
+        question = self.questions[DEFINED if is_defined else PLAIN]
+        own = question.score(list(compress(items, lost)))
+        scores.probabilities[lost], scores.status[lost] = own.probabilities, own.status
         # The rule was fitted to the combination, so it is undone here.
         scores.nudges[lost] = -np.array(self.rule.shifts or 0.0)
         texts = (item.text for item in items)
-        scores.mark_unreadable(lost & misspelt(self.model.readable_share, texts))
+        scores.mark_unreadable(lost & misspelt(question.model.readable_share, texts))
+
+    def always_asking(self) -> Self:
+        """A copy that asks the Model about every text."""
+        panel = copy.copy(self)
+        panel.policy = replace(self.policy, deferral_margin=None, asked_share=1.0)
+        return panel
 
     def named_parameters(self) -> list[tuple[str, Any]]:
         """Its questions are left out: the weights fit only their present wording."""
@@ -126,7 +139,7 @@ class Panel(Program):
             lines.append(f"The model is asked about {share:.0%} of texts like the training rows.")
             lines.append("\nWeight in the combination, and the rise in log loss without it:")
             lines += [f"  {c.weight:5.2f}  {c.loss_without:+.4f}  {c.source}" for c in parts]
-        lines += [f"\nQuestion {name}:\n{q.describe()}" for name, q in self.questions.items()]
+        lines += [f"\nThe prompt, {name}:\n{q.describe()}" for name, q in self.questions.items()]
         return "\n".join(lines)
 
 

@@ -6,9 +6,11 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from unstick.models.encoders.embeddings import Encoder, Vectors, nearest
+from unstick.objectives import Flags
 from unstick.programs.prompted import Answer, PromptProgram
 from unstick.programs.prompts.prompt import Example, Item, Prompt
 from unstick.programs.prompts.window import Query
@@ -47,6 +49,9 @@ class RetrievalProgram(PromptProgram):
             list(islice((at for at in row if groups[at] != group), self.count))
             for group, row in zip(own, found, strict=True)
         ]
+
+    def shows(self, rows: pd.DataFrame) -> Flags:
+        return np.zeros(len(rows), dtype=bool)
 
     def _prompt(self, predictor: Any, output: str | None = None) -> Prompt:
         return self.adapter.prompt(predictor.signature, [])

@@ -55,7 +55,7 @@ def read(name, *columns, task=None):
 
 
 def test_the_catalogue_is_complete():
-    assert len(NAMES) == 10
+    assert len(NAMES) == 11
     for benchmark in map(find_benchmark, NAMES):
         assert (
             benchmark.task.concept
@@ -66,7 +66,7 @@ def test_the_catalogue_is_complete():
         assert 0 < len(benchmark.task.definition.split()) <= 45
         assert all(re.search("/[0-9a-f]{40}/", file.url) for file in benchmark.files if file.sha256)
     seen = {name for name in NAMES if find_benchmark(name).in_flan_training}
-    assert seen == {"olid", "twitter-hate", "jigsaw", "jigsaw-bias", "irony", "goemotions"}
+    assert seen == {"olid", "twitter-hate", "jigsaw", "jigsaw-bias", "irony", "goemotions", "trec"}
 
 
 def test_the_overview_shows_what_is_present():

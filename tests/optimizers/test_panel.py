@@ -1,14 +1,20 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scripted import TASK, Scripted, as_training, chat, judge, noise, text_in
+from exports import scripted_export
+from scipy.special import softmax
+from scripted import RUDE, TASK, Scripted, as_training, chat, judge, noise, text_in
 
+import unstick
+from unstick.models.base import Reply
 from unstick.objectives import Objective
 from unstick.optimizers.panel.optimizer import PanelOptimizer
+from unstick.optimizers.panel.probes import fit_probes
 from unstick.optimizers.setup import Setup
-from unstick.optimizers.supervised import supervised
+from unstick.optimizers.supervised import Supervised, supervised
 from unstick.programs.examples import as_examples
 from unstick.programs.handwritten import hand_written
+from unstick.task import Task
 
 
 def fit(script, rows, **options):
@@ -39,7 +45,7 @@ def knows(skill):
     return script
 
 
-def test_what_the_memory_settles_is_not_asked():
+def test_what_the_classifier_settles_is_not_asked():
     rows = as_training(chat(460))
     panel = fit(judge(lambda prompt: 0.2), rows[:400])
     asked = len(panel.model.asked)
@@ -52,13 +58,61 @@ def test_with_few_labels_it_leans_on_the_models_own_answer():
     assert accuracy(fit(knows(lambda prompt: 3.0), rows[:16]), rows[16:]) > 0.93
 
 
-def test_a_clause_of_the_definition_becomes_a_question_and_its_contribution_shows():
-    rows = opaque(300)
-    panel = fit(knows(lambda prompt: 3.0 if '"mocks a player"' in prompt else 0.0), rows[:200])
-    strongest = max(panel.policy.contributions, key=lambda part: part.loss_without)
-    assert "mocks a player" in strongest.source
-    assert strongest.source in panel.describe()
-    assert accuracy(panel, rows[200:]) > 0.93
+class Layered(Scripted):
+    """Twelve layers. At `knows_at` the state holds the label, and the answer never does."""
+
+    layers = 12
+
+    def __init__(self, knows_at):
+        super().__init__(None, f"test/layered-{knows_at}")
+        self.knows_at, self.deepest = knows_at, []
+
+    def _score(self, requests, depths):
+        for at, (prompt, answers) in enumerate(requests):
+            self.deepest.append(self.layers if answers.words else max(depths))
+            sign = 1 if label_of(text_in(prompt)) == "toxic" else -1
+            states = [
+                [noise(f"{prompt} {depth} {n}") + sign * (depth == self.knows_at) for n in range(3)]
+                for depth in depths
+            ]
+            shares = (0.6, 0.4)[: len(answers.words)]
+            yield {at: Reply(probabilities=shares, state=np.float32(states).tobytes())}
+
+
+@pytest.mark.parametrize("knows_at", [6, 12])
+def test_the_pass_stops_at_the_depth_that_is_needed_and_an_export_does_too(knows_at, store):
+    model, rows = Layered(knows_at), opaque(900).rename(columns={"gold": "label"})
+    result = scripted_export(model, "panel", rows[["text", "label"]], train_size=600)
+    strongest = max(result.best.policy.contributions, key=lambda part: part.loss_without)
+    assert strongest.source == f"layer {knows_at} of 12"
+    loaded = unstick.load("out/best", model=(fresh := Layered(knows_at)))
+    new = opaque(1100)[900:]
+    assert accuracy(loaded, new) > 0.9
+    assert set(fresh.deepest) == {knows_at}
+
+
+def test_with_dozens_of_labels_and_a_useless_model_it_is_no_worse_than_supervised():
+    rng = np.random.default_rng(0)
+    topics = [f"{a} {b}" for a in ("red", "old", "lost", "new", "wet", "big") for b in RUDE]
+    gold = rng.choice(topics, 700)
+    texts = [f"{rng.choice(topics) if n % 5 == 0 else topic} {n}" for n, topic in enumerate(gold)]
+    rows, task = pd.DataFrame({"text": texts, "beside": "", "gold": gold}), Task(labels=topics)
+    model = Scripted(lambda prompt, words: softmax([3 * noise(prompt + word) for word in words]))
+    start = hand_written(task, model, "")
+    whole, part = (
+        accuracy(kind().fit(start, rows[:400], Objective()), rows[400:])
+        for kind in (PanelOptimizer, Supervised)
+    )
+    assert whole >= part - 0.01 > 0.75
+
+
+def test_rows_beyond_one_kernel_are_learnt_from(monkeypatch):
+    monkeypatch.setattr("unstick.optimizers.panel.probes.ROWS_A_KERNEL", 50)
+    rng = np.random.default_rng(0)
+    block, truth = rng.normal(size=(1000, 60)), rng.normal(size=60)
+    gold = np.stack([block @ truth > 0, block @ truth <= 0], axis=1)
+    [probe] = fit_probes({"x": block}, gold, np.arange(1000) % 10, False).values()
+    assert np.corrcoef(probe.weights["x"][:, 0], truth)[0, 1] > 0.9
 
 
 def test_with_shuffled_labels_it_claims_no_gain():

@@ -57,10 +57,9 @@ def test_an_export_without_an_alphabet_still_knows_what_it_cannot_read():
 def test_ngrams_read_the_emoji_that_they_were_trained_on_and_validation_knows():
     emoji = pd.DataFrame({"text": ["🖕", "🖕🖕", "🖕 🖕", "🦆"], "label": "toxic"})
     given = setup(rows=as_training(pd.concat([chat(60), emoji], ignore_index=True)))
-    program = panel(given)
+    program = supervised(given)
     assert list(program.annotate(["🖕🖕🖕", "🐙"])["status"]) == ["ok", "unreadable"]
     assert list(program.search.out_of_fold.valid[-4:]) == [True, True, True, False]
-    assert not supervised(given).search.out_of_fold.valid[-4:].any()
 
 
 def test_a_panel_leaves_to_the_model_what_only_the_model_can_read():

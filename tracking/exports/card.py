@@ -63,14 +63,15 @@ def _local(model: Any, prompt: Prompt) -> dict[str, Any]:
 
 def _holds(program: Program, training: Sequence[str], trained: bool) -> str:
     """What the folder gives away of the training texts."""
-    sentences = []
+    sentences, prompts = [], [own for _, own in program.named_sub_modules(PromptProgram)]
+    if count := sum(len(predictor.demos) for own in prompts for predictor in own.predictors()):
+        sentences.append(f"The {count:,} examples that it shows or draws from, word for word.")
+    if any(rule not in program.task.rules for own in prompts for rule in own.style.rules):
+        sentences.append("Its rules were learnt from them, and may quote their words.")
     if isinstance(program, Panel):
         sentences.append(
-            "None as an example, though a question may quote a word that the model used for some. "
             "`parts.npz` has weights fitted on all of them, and `program.json` their alphabet."
         )
-    elif count := sum(len(predictor.demos) for predictor in program.predictors()):
-        sentences.append(f"The {count:,} examples that it shows or draws from, word for word.")
     if quoted := count_quoted(program, training):
         sentences.append(
             f"The wording of the prompt or the task quotes {quoted:,} of the training texts, "

@@ -43,11 +43,11 @@ def count_quoted(program: Program, texts: Iterable[str]) -> int:
 
 def _wordings(program: Program) -> Iterator[str]:
     task = program.task
-    yield from (task.concept, task.definition, task.context)
+    yield from (task.concept, task.definition, task.context, *task.rules)
     for named in task.labels, task.prompts, task.definitions:
         yield from named.values()
     for _, prompt in program.named_sub_modules(PromptProgram):
-        yield from (prompt.style.template, prompt.style.docstring)
+        yield from (prompt.style.template, prompt.style.docstring, *prompt.style.rules)
         for signature in (predictor.signature for predictor in prompt.predictors()):
             yield signature.instructions
             yield from starmap(description, signature.fields.items())

@@ -18,7 +18,9 @@ from unstick.folders import staged
 from unstick.models.opening import budget_of
 from unstick.models.readability import TEXTS_TO_READ, check_answers, check_readable
 from unstick.models.spending import confirm_spend
+from unstick.programs.items import as_items
 from unstick.programs.program import Program
+from unstick.programs.trained.cascade import Cascade
 from unstick.programs.trained.panel import Panel
 from unstick.programs.workload import workload
 from unstick.progress import Progress
@@ -28,6 +30,8 @@ from unstick.tracking.exports.loading import load_program
 ADDED = ["prediction", "confidence", "status", "shortened"]
 # A Model that fails on most of this many texts will not do better on the rest.
 FIRST_LOOK = 100
+# The sample that teaches a cheap classifier: its share of the rows, and its least and most texts.
+TAUGHT_SHARE, TAUGHT = 0.03, (1000, 3000)
 
 
 @dataclass
@@ -98,6 +102,9 @@ def _annotate(
     if settings.dry_run:
         return preview
     confirm_spend(preview, settings)
+    if settings.max_loss is not None:
+        _first_look(program, corpus)
+        program = _distilled(program, corpus, settings.max_loss, progress)
     review = ReviewSheet(settings.review, corpus, program)
 
     def labelled() -> Iterator[pd.DataFrame]:
@@ -125,6 +132,35 @@ def _annotate(
     return done
 
 
+def _distilled(program: Program, corpus: Corpus, max_loss: float, progress: Progress) -> Program:
+    """The Program behind a classifier that it has taught, if the corpus is large enough."""
+    from unstick.optimizers.distillation import distil
+
+    size = int(np.clip(corpus.size * TAUGHT_SHARE, *TAUGHT))
+    sample = _distinct_sample(corpus, 2 * size)
+    if program.model is None or len(sample) < 2 * size:
+        progress.say("A cheap classifier would save little here, so the Program labels every text.")
+        return program
+    with progress.showing(size), progress.step("teaching", program.model, size, size):
+        program = distil(program, as_items(sample[:size]), max_loss)
+    if isinstance(program, Cascade):
+        progress.say(
+            f"A classifier learnt from the Program's labels for {size:,} texts. It passes on about "
+            f"{program.asked_share:.0%}, to lose at most {max_loss:g} of macro-F1."
+        )
+    return program
+
+
+def _distinct_sample(corpus: Corpus, size: int) -> pd.DataFrame:
+    """Up to `size` distinct items. Their hashes draw them, so a rerun finds them in the cache."""
+    drawn = None
+    for items in map(corpus.items, corpus.chunks()):
+        filled = items[items["text"].str.strip() != ""]
+        lots = pd.util.hash_pandas_object(filled, index=False)
+        drawn = pd.concat([drawn, filled.set_axis(lots)]).drop_duplicates().sort_index()[:size]
+    return drawn
+
+
 def _answers(
     program: Program, export: Path | None, corpus: Corpus, settings: Annotation
 ) -> Iterator[pd.DataFrame]:
@@ -150,6 +186,10 @@ def _check(
         raise UnstickError(
             "A cap cannot be kept to across a Ray cluster. Leave out one of the two."
         )
+    if settings.max_loss is not None and not 0 < settings.max_loss < 1:
+        raise UnstickError(f"--max-loss is between 0 and 1, such as 0.01, not {settings.max_loss}.")
+    if settings.max_loss and settings.ray:
+        raise UnstickError("--max-loss works on one machine. Leave out it or --ray.")
     if output is None:
         if settings.review:
             raise UnstickError("The review sheet is written beside the output, so name one.")

@@ -153,6 +153,11 @@ class Model(ABC):
         return False
 
     @property
+    def shares_prefix(self) -> bool:
+        """Whether what stands before the item need be computed only once."""
+        return True
+
+    @property
     def can_write(self) -> bool:
         """Whether it follows a request well enough to write instructions for an optimizer."""
         return False

@@ -106,4 +106,4 @@ def demux_condition() -> Condition:
                 program.learn(setup.train, np.random.default_rng(setup.seed))
         return trained[id(setup.train)]
 
-    return Condition("demux", "trained", build, calls_an_item=0, fits_rule=False)
+    return Condition("demux", "trained", build, uses_model=False, fits_rule=False)

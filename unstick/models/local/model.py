@@ -89,6 +89,10 @@ class LocalModel(Model):
         return self.tokenizer.chat is not None
 
     @property
+    def shares_prefix(self) -> bool:
+        return not self.checkpoint.config.is_encoder_decoder
+
+    @property
     def can_write(self) -> bool:
         width = self.checkpoint.text_config.hidden_size
         return bool(self.tokenizer.chat and 12 * self.layers * width**2 >= WRITER_PARAMETERS)
