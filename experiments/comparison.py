@@ -1,6 +1,7 @@
 """The main job: hand-written prompts against optimized ones, and a winner to ship."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from unstick.data.dataset import Dataset
 from unstick.evaluation import breakdowns
+from unstick.evaluation.answer import Answer
 from unstick.evaluation.cautions import cautions
 from unstick.evaluation.coders import coder_tables
 from unstick.evaluation.keys import KEY, Key
@@ -16,7 +18,6 @@ from unstick.evaluation.verdict import Verdict
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.preview import Job, preview
 from unstick.experiments.result import Result
-from unstick.experiments.runner import final_program
 from unstick.experiments.study import Study
 from unstick.experiments.tables import tabulate
 from unstick.objectives import Objective
@@ -41,8 +42,10 @@ def asked_conditions(
     return conditions
 
 
-def judged(findings: Findings, objective: Objective) -> tuple[Findings, Verdict]:
-    """Add the verdict, and the tables and figures that go with it."""
+def judged(
+    findings: Findings, objective: Objective, command: Callable[[pd.Series], list[str]]
+) -> tuple[Findings, Verdict]:
+    """Add the verdict, with its tables and figures. `command` says what to run with the winner."""
     tables, predictions = dict(findings.tables), findings.predictions
     verdict = Verdict(tables, predictions, objective)
     results = tables["results"]
@@ -51,38 +54,37 @@ def judged(findings: Findings, objective: Objective) -> tuple[Findings, Verdict]
     tables["by_label"] = breakdowns.by_label(predictions, verdict.winner)
     if len(by_model := breakdowns.by_model(results, predictions)):
         tables["by_model"] = by_model
+    summary = verdict.sentences()
+    if results["model"].nunique() > 1:
+        tables["models"] = verdict.models()
+        summary += list(tables["models"]["finding"].dropna())
+    summary += cautions(results, predictions)
     charts = comparison_charts(tables, predictions)
-    summary = verdict.sentences() + cautions(results, predictions)
-    return replace(findings, summary=summary, tables=tables, charts=charts), verdict
+    answer = Answer.of(verdict, shlex.join(["unstick", *command(verdict.winner)]))
+    return replace(findings, summary=summary, tables=tables, charts=charts, answer=answer), verdict
 
 
 def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
-    runs = study.run(jobs)
+    runs = study.run(jobs, to_ship=True)
     tables, predictions = tabulate(study.first_seed_runs)
     if study.settings.repeats > 1:
         tables["repeats"] = pd.concat(
             tabulate([run])[0]["results"].assign(seed=run.entries[0].setup.seed) for run in runs
         )
         tables["results"] = breakdowns.with_spread(tables["results"], tables["repeats"])
-    findings, verdict = judged(study.findings([], tables, predictions), jobs[0].setup.objective)
+    best = str(study.out / BEST)
+    command = ["annotate", "corpus.csv", "--program", best, "--output", "labelled.csv"]
+    findings = study.findings([], tables, predictions)
+    findings, verdict = judged(findings, jobs[0].setup.objective, lambda winner: command)
     if "disputed" in predictions:
         findings.tables.update(
             coder_tables(runs[0].dataset, tables["results"], predictions, verdict.winner)
         )
-    exports = _exports(study, verdict)
-    if "rules" in tables and len(runs[0].plan.splits) == 1:
-        _save_rules(findings, verdict)
     if len(runs[0].plan.splits) > 1:
-        prompts = tables["prompts"]
-        for export in exports:
-            names = [export.key._replace(threshold=rule).name for rule in (False, True)]
-            same = prompts["condition"].isin(names) & (prompts["model"] == export.key.model)
-            prompts.loc[same, "prompt"] = export.program.describe()
-        study.notes += [
-            verdict.on_choosing,
-            "Prompts are shown as in the first fold, and the exported ones as shipped.",
-        ]
-    return findings, exports
+        study.notes += [verdict.on_choosing, "Prompts are shown as shipped: fitted on all rows."]
+    elif "rules" in tables:
+        _save_rules(findings, verdict)
+    return findings, _exports(study, verdict)
 
 
 def _save_rules(findings: Findings, verdict: Verdict) -> None:
@@ -96,16 +98,14 @@ def _save_rules(findings: Findings, verdict: Verdict) -> None:
 
 
 def _exports(study: Study, verdict: Verdict) -> list[Export]:
-    """Every Program; after cross-validation, only those that are fitted again to be shipped."""
+    """Every Program of the first seed."""
     shipped = {BEST: verdict.winner}
     if verdict.winner["kind"] == "trained":
         shipped[BEST_PROMPT] = verdict.best_prompt
-    exports = []
+    exports: list[Export] = []
     for run in study.first_seed_runs:
         for entry in run.entries:
-            key = run.key(entry)
+            key, texts = run.key(entry), list(run.plan.final["text"])
             folders = tuple(name for name, row in shipped.items() if key == Key.of(row))
-            if folders or len(run.plan.splits) == 1:
-                texts = list(run.plan.final["text"])
-                exports.append(Export(key, final_program(entry, run.plan), texts, folders))
+            exports.append(Export(key, entry.program, texts, folders, len(exports) + 1))
     return exports

@@ -1,5 +1,6 @@
 """The same paired comparison, made from earlier runs with no model call."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,19 +19,20 @@ from unstick.task import Task
 from unstick.tracking.findings import RUN_ID, Findings
 from unstick.tracking.folder import check_folder, results_folder
 from unstick.tracking.reading import read_folder, read_run
-from unstick.tracking.runs import ParentRun
+from unstick.tracking.runs.parent import ParentRun
 
-JOINED = ("results", "prompts", "trials", "validation")
+JOINED = ("results", "prompts", "trials", "validation", "rules", "predictions")
 
 
 def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
     if len(set(runs)) < 2:
         raise UnstickError("Name at least two different runs to compare.")
     found: dict[str, Findings] = {}
+    sources = {}
     for run in runs:
         if (folder := Path(run).expanduser()).is_dir():
             findings = read_folder(folder)
-            found[findings.facts[RUN_ID]] = findings
+            found[findings.facts[RUN_ID]], sources[findings.facts[RUN_ID]] = findings, run
         else:
             found[run] = read_run(run)
     runs, first = list(found), next(iter(found.values()))
@@ -53,21 +55,37 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
         notes.append(
             "The runs had different validation rows, so the choice among them is partly luck."
         )
-    tables = _joined(found, dataset)
+    tables, origins = _joined(found, dataset)
+    if "items" in first.tables:
+        tables["items"] = first.tables["items"]
     notes += _add_missing_majority(tables, task)
     predictions = tables.pop("predictions")
     objective = Objective.parse(first.facts["objective"], task)
     tables["results"] = with_measures(tables["results"], predictions, {dataset: objective})
     facts = first.facts | {"models": models, "runs": ", ".join(runs)}
     joined = replace(first, study="compare", tables=tables, predictions=predictions)
-    findings, _ = judged(replace(joined, facts=facts, notes=notes), objective)
+
+    def command(winner: pd.Series) -> list[str]:
+        run, name = origins[winner["model"], winner["condition"]]
+        model = ["--model", winner["model"]] * (len(found[run].facts["models"]) > 1)
+        return [
+            "export",
+            sources.get(run, run),
+            "--condition",
+            name,
+            *model,
+            "--output",
+            "annotator",
+        ]
+
+    findings, _ = judged(replace(joined, facts=facts, notes=notes), objective, command)
 
     findings.summary.extend(notes[len(first.notes) :])
     folder = results_folder(out, f"compare {dataset}")
     check_folder(folder, "compare")
-    with ParentRun(f"compare {dataset}") as parent:
-        problem = parent.publish(findings, [], folder)
-    return Result(findings, folder, [], parent.id, problem)
+    with ParentRun(f"compare {dataset}", list(models)) as parent:
+        parent.publish(findings, [], folder)
+    return Result(findings, folder, [], parent.id, parent.problem)
 
 
 def _add_missing_majority(tables: dict[str, pd.DataFrame], task: Task) -> list[str]:
@@ -98,9 +116,15 @@ def _items(findings: Findings) -> set[tuple[object, ...]]:
     )
 
 
-def _joined(found: dict[str, Findings], dataset: str) -> dict[str, pd.DataFrame]:
-    """A Model's zero-shot and majority class are its first. Other namesakes get their run's id."""
-    parts: dict[str, list[pd.DataFrame]] = {name: [] for name in (*JOINED, "predictions")}
+def _joined(
+    found: dict[str, Findings], dataset: str
+) -> tuple[dict[str, pd.DataFrame], dict[tuple[str, str], tuple[str, str]]]:
+    """The tables and, for each Model and Condition in them, its run and its name there.
+
+    A Model's zero-shot and majority class are its first. Other namesakes get their run's id.
+    """
+    parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
+    origins = {}
     taken: set[Key] = set()
     for run, findings in found.items():
         keys, renamed = list(map(Key.of, findings.tables["results"].to_dict("records"))), []
@@ -108,11 +132,13 @@ def _joined(found: dict[str, Findings], dataset: str) -> dict[str, pd.DataFrame]
             new = key._replace(condition=f"{key.condition} ({run[:6]})") if key in taken else key
             if key not in taken or key.condition not in (REFERENCE, MAJORITY):
                 renamed.append((key.model, key.name, new.name, new.condition))
+                origins[key.model, new.name] = run, key.name
             taken.add(key)
         names = pd.DataFrame(renamed, columns=[*KEY[1:], "new", "base"])
-        for name, own in parts.items():
-            table = findings.tables.get(name, findings.predictions).merge(names, on=KEY[1:])
+        own = findings.tables | {"predictions": findings.predictions}
+        for name in (name for name in JOINED if name in own):
+            table = own[name].merge(names, on=KEY[1:])
             new_name, base = table.pop("new"), table.pop("base")
             bases = {"base_condition": base} if name == "results" else {}
-            own.append(table.assign(dataset=dataset, condition=new_name, **bases))
-    return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}
+            parts[name].append(table.assign(dataset=dataset, condition=new_name, **bases))
+    return {name: pd.concat(tables, ignore_index=True) for name, tables in parts.items()}, origins

@@ -30,7 +30,7 @@ class Job:
 
     @property
     def searches(self) -> int:
-        """How often a Condition is built. One that wins a cross-validation is built once more."""
+        """How often a Condition is built. After cross-validation it is built once more, to ship."""
         folds = len(self.plan.splits)
         return folds + 1 if folds > 1 else 1
 

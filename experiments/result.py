@@ -9,6 +9,7 @@ from unstick.errors import UnstickError
 from unstick.programs.program import Program
 from unstick.tracking.exports.export import BEST, Export
 from unstick.tracking.findings import Findings
+from unstick.tracking.report.page import notebook_view
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,4 +63,7 @@ class Result:
         raise UnstickError("Only a finished run of `optimize` has a winning Program.")
 
     def __repr__(self) -> str:
-        return self.summary
+        return str(self.findings.answer or self.summary)
+
+    def _repr_html_(self) -> str:
+        return notebook_view(self.findings)

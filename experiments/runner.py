@@ -50,13 +50,17 @@ class ConditionResult:
     search_usage: Meter
     test_usage: Meter
     seconds: float
+    #: The Program to ship. If it was asked for after cross-validation, it is fitted on all rows.
+    program: Program
 
     @property
     def validation(self) -> float:
         return float(np.mean([fit.validation for fit in self.fits]))
 
 
-def run_condition(condition: Condition, setup: Setup, plan: Plan) -> list[ConditionResult]:
+def run_condition(
+    condition: Condition, setup: Setup, plan: Plan, to_ship: bool = False
+) -> list[ConditionResult]:
     """The whole procedure inside each split, with the test predictions pooled."""
     started, model = time.perf_counter(), setup.model
     whole, searching, testing = Meter(), Meter(), Meter()
@@ -76,17 +80,17 @@ def run_condition(condition: Condition, setup: Setup, plan: Plan) -> list[Condit
                 fits.setdefault(threshold, []).append(fitted)
                 decided = beside_items(split.test, fitted.program.decide(scores))
                 predictions.setdefault(threshold, []).append(decided.assign(fold=fold))
+    final = {threshold: own[0] for threshold, own in fits.items()}
+    if to_ship and len(plan.splits) > 1:
+        with model.metered(whole):
+            here = _screened(condition, replace(setup, train=plan.final))
+            final = finish(condition, _build(condition, here), here)
     spent = (whole, searching, testing, time.perf_counter() - started)
     pooled = {rule: pd.concat(parts, ignore_index=True) for rule, parts in predictions.items()}
-    return [ConditionResult(t, condition, setup, fits[t], pooled[t], *spent) for t in fits]
-
-
-def final_program(entry: ConditionResult, plan: Plan) -> Program:
-    """The Program to ship. After cross-validation it is fitted again, on all rows."""
-    if len(plan.splits) == 1:
-        return entry.fits[0].program
-    setup = _screened(entry.condition, replace(entry.setup, train=plan.final))
-    return finish(entry.condition, _build(entry.condition, setup), setup)[entry.threshold].program
+    return [
+        ConditionResult(t, condition, setup, fits[t], pooled[t], *spent, final[t].program)
+        for t in fits
+    ]
 
 
 def finish(condition: Condition, program: Program, setup: Setup) -> dict[bool, Fitted]:

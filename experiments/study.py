@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -12,7 +13,7 @@ import pandas as pd
 from unstick.data.dataset import Dataset
 from unstick.data.splits.plan import Plan
 from unstick.errors import UnstickError
-from unstick.evaluation.keys import REFERENCE
+from unstick.evaluation.keys import REFERENCE, Key
 from unstick.experiments.conditions import Condition
 from unstick.experiments.inputs import load, notes_on, planned
 from unstick.experiments.preview import Job
@@ -36,7 +37,7 @@ from unstick.settings import DEFAULT_MODEL, Settings, several
 from unstick.tracking.exports.export import Export
 from unstick.tracking.findings import RESULTS_FORMAT, Chart, Findings
 from unstick.tracking.folder import UNFINISHED, check_folder, results_folder
-from unstick.tracking.runs import ParentRun
+from unstick.tracking.runs.parent import ParentRun
 
 SMALL_MODEL_NOTE = (
     "So small a model gains little from prompts. Try --model hf/HuggingFaceTB/SmolLM3-3B (6 GB)."
@@ -71,6 +72,7 @@ class Study:
         self.notes: list[str] = []
         self.models: list[Model] = []
         self.runs: list[Run] = []
+        self._parent: ParentRun | None = None
         self.title = f"{name} {' '.join(dataset.name for dataset in self.datasets)}".strip()
         self.out = results_folder(settings.out, self.title)
 
@@ -121,7 +123,7 @@ class Study:
                 jobs.append(Job(dataset, plan, setup, chosen))
         return jobs
 
-    def run(self, jobs: Sequence[Job]) -> list[Run]:
+    def run(self, jobs: Sequence[Job], to_ship: bool = False) -> list[Run]:
         sizes = [list(map(job.size, job.conditions)) for job in jobs]
         with self.progress.showing(sum(tokens for own in sizes for _, tokens in own)):
             for job, own in zip(jobs, sizes, strict=True):
@@ -129,10 +131,27 @@ class Study:
                 for condition, (calls, tokens) in zip(job.conditions, own, strict=True):
                     name = f"{condition.name}, {job.setup.model.name} on {job.dataset.name}"
                     with self.progress.step(name, job.setup.model, calls, tokens):
-                        run.entries.extend(run_condition(condition, job.setup, job.plan))
-                    if MULTILINGUAL_NOTE in run.entries[-1].fits[0].program.notes():
+                        self._run_condition(condition, job, run, to_ship)
+                    if MULTILINGUAL_NOTE in run.entries[-1].program.notes():
                         self.note(MULTILINGUAL_NOTE)
         return self.runs[-len(jobs) :]
+
+    def _run_condition(self, condition: Condition, job: Job, run: Run, to_ship: bool) -> None:
+        """Under MLflow runs of its own, which last as long as it does."""
+        setup, parent = job.setup, self._parent
+        if parent:
+            key = Key(job.dataset.name, setup.model.name, condition.name)
+            parent.start_condition(key, condition.kind, setup.seed)
+        to_ship = to_ship and setup.seed == self.settings.seed
+        run.entries.extend(entries := run_condition(condition, setup, job.plan, to_ship))
+        if parent:
+            findings = None
+            if job.dataset.labelled:
+                zero_shot = run.entries[:1] if condition.name != REFERENCE else []
+                findings = self.findings([], *tabulate([replace(run, entries=zero_shot + entries)]))
+                findings.facts["seed"] = setup.seed
+            programs = {run.key(entry): [fit.program for fit in entry.fits] for entry in entries}
+            parent.finish_condition(findings, programs, setup.seed)
 
     def conduct(
         self, preview: pd.DataFrame, work: Callable[[], tuple[Findings, list[Export]]]
@@ -142,11 +161,12 @@ class Study:
             return Result.of_preview(self.name, preview)
         check_folder(self.out, self.name)
         confirm_spend(preview, self.settings)
-        with ParentRun(self.title) as parent, self._keeping_what_is_finished(parent):
+        self._parent = ParentRun(self.title, [model.name for model in self.models])
+        with self._parent as parent, self._keeping_what_is_finished(parent):
             check_distinct(self.models)
             findings, exports = work()
-            problem = parent.publish(findings, exports, self.out)
-        return Result(findings, self.out, exports, parent.id, problem)
+            parent.publish(findings, exports, self.out)
+        return Result(findings, self.out, exports, parent.id, parent.problem)
 
     def findings(
         self,

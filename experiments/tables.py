@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from unstick.data.categories import categories
 from unstick.data.dataset import Dataset
 from unstick.data.splits.plan import Plan
 from unstick.evaluation.keys import (
@@ -54,14 +55,14 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
     results, prompts, trials, validation, rules = [], [], [], [], []
     for run in runs:
         for entry in run.entries:
-            key, program = run.key(entry).columns, entry.fits[0].program
+            key, program = run.key(entry).columns, entry.program
             results.append(key | _description(entry))
             start = entry.condition.start or entry.setup.start
             prompts.append(key | {"prompt": program.describe(), "start": start})
             tried = () if entry.threshold else program.search.trials
             trials += [key | {"trial": at} | trial._asdict() for at, trial in enumerate(tried)]
-            for fold, fit in enumerate(() if entry.threshold else entry.fits):
-                rules += [key | {"fold": fold} | own._asdict() for own in fit.program.search.rules]
+            checked = () if entry.threshold else program.search.rules
+            rules += [key | rule._asdict() for rule in checked]
             validation += [
                 key | {"fold": fold, "score": fit.validation} for fold, fit in enumerate(entry.fits)
             ]
@@ -73,6 +74,7 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
         "prompts": pd.DataFrame(prompts),
         "trials": pd.DataFrame(trials, columns=[*KEY, "trial", "score", "rows", "prompt"]),
         "validation": pd.DataFrame(validation),
+        "items": pd.concat(map(items_table, {run.dataset.name: run for run in runs}.values())),
     }
     return tables | ({"rules": pd.DataFrame(rules)} if rules else {}), pooled
 
@@ -125,14 +127,14 @@ def _rivals(rows: pd.DataFrame) -> pd.Series:
 
 def _description(entry: ConditionResult) -> dict[str, object]:
     model, items = entry.setup.model, len(entry.predictions)
-    search = entry.fits[0].program.search
+    search = entry.program.search
     # Fitting a threshold costs no call, so the Condition's work stands in its first row alone.
     first = not entry.threshold
     own = entry.usage if first else Usage()
     priced = model.estimate(0, 0) is not None
     stated = model.states_confidence(entry.setup.task.multilabel)
     source = "stated" if stated else "probabilities"
-    notes = dict.fromkeys(note for fit in entry.fits for note in fit.program.notes())
+    notes = entry.program.notes()
     return {
         "model_calls": own.calls,
         "seconds": round(entry.seconds, 2) if first else 0.0,
@@ -160,3 +162,11 @@ def split_table(run: Run) -> pd.DataFrame:
         for rows, role in (split.train, roles), (split.test, "test"):
             parts.append(pd.DataFrame(place | {"id": rows["id"], "role": role}))
     return pd.concat(parts, ignore_index=True)
+
+
+def items_table(run: Run) -> pd.DataFrame:
+    """For each test item, the lines shown beside it, and its category in each other column."""
+    items = pd.concat(split.test[["id", "beside"]] for split in run.plan.splits).set_index("id")
+    if len(others := run.dataset.other_columns):
+        items = items.join(categories(others.loc[items.index]).add_prefix("column:"))
+    return items.reset_index().assign(dataset=run.dataset.name)

@@ -12,7 +12,7 @@ from dspy.predict.parameter import Parameter
 from numpy.typing import NDArray
 
 from unstick.errors import UnstickError
-from unstick.models.base import Model
+from unstick.models.base import ChatPrompt, Model
 from unstick.objectives import Flags, Floats
 from unstick.programs.items import as_items
 from unstick.programs.predictions import PROBABILITY, Scores
@@ -86,6 +86,10 @@ class Program(dspy.Module):  # type: ignore[misc]
     def describe(self) -> str:
         """What it asks the Model, as text to read."""
         raise NotImplementedError
+
+    def chat(self, item: Item) -> ChatPrompt:
+        """What its label for an item answers. With no Model, that is the item itself."""
+        return "\n".join(filter(None, [item.beside, item.text]))
 
     def notes(self) -> list[str]:
         """What a reader of its results should know."""

@@ -12,7 +12,7 @@ import dspy
 import numpy as np
 
 from unstick.errors import UnstickError
-from unstick.models.base import Model, Reply
+from unstick.models.base import ChatPrompt, Model, Reply
 from unstick.models.encoders.language import choose_encoder
 from unstick.models.gathering import gathered
 from unstick.models.lm import as_lm, as_model
@@ -174,6 +174,11 @@ class PromptProgram(Program):
         about = "Each prompt also holds what it is given of the earlier replies."
         return "\n\n".join([f"The module {type(self.module).__name__}. {about}", *steps])
 
+    def chat(self, item: Item) -> ChatPrompt:
+        with dspy.context(trace=None):
+            query = self._queries([item])[0] if self.is_lone else self._call(item).query
+        return query.chat if query else super().chat(item)
+
     def notes(self) -> list[str]:
         notes = super().notes() + (self.adapter.shortlist.notes() if self.shortlists else [])
         if self.predict:
@@ -215,12 +220,12 @@ class PromptProgram(Program):
         return self._scores(items, answers)
 
     def _queries(self, items: Sequence[Item]) -> list[Query]:
-        return self.adapter.queries(self.prompt, items)
-
-    def _answer_all(self, items: Sequence[Item], depths: Sequence[int] = ()) -> list[Answer]:
         shown = self.task.columns.show
         if [*self.interface.inputs.values()][1:] != [*map(str.strip, shown)]:
             items = [self.interface.item(self.interface.fields(item, shown)) for item in items]
+        return self.adapter.queries(self.prompt, items)
+
+    def _answer_all(self, items: Sequence[Item], depths: Sequence[int] = ()) -> list[Answer]:
         queries = self._queries(items)
         chats, words = [query.chat for query in queries], [q.prompt.answers for q in queries]
         if self.style.written:

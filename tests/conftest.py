@@ -34,7 +34,7 @@ def empty_store(tmp_path_factory):
 @pytest.fixture
 def store(empty_store, tmp_path):
     """A client of a real MLflow store in the working folder. Copying one saves seconds a test."""
-    from unstick.tracking.store import connect
+    from unstick.tracking.runs.store import connect
 
     shutil.copy(empty_store, tmp_path / "mlflow.db")
     return connect()[0]
@@ -44,7 +44,7 @@ def store(empty_store, tmp_path):
 def blank_figures(request, monkeypatch):
     """Drawing takes seconds a run, so only the tests that ask for `figures` do it."""
     if "figures" not in request.fixturenames:
-        monkeypatch.setattr("unstick.tracking.report.page.draw", lambda chart: {"svg": b""})
+        monkeypatch.setattr("unstick.tracking.report.page.draw", lambda *given: {"svg": b""})
 
 
 @pytest.fixture

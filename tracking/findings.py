@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from unstick.evaluation.answer import Answer
 from unstick.task import Task
 
 RESULTS_FORMAT = 1
@@ -31,13 +32,13 @@ class Plot:
     """What is drawn. `x`, `y`, `series` and `names` are columns of `data`.
 
     Points and lines need a `series`. A heat map shows `data` whole, and `x` and `y` only name
-    its axes.
+    its axes. Bars go left by `x` and right by `y`, in a row for each of the `series`.
     """
 
     data: pd.DataFrame
     x: str = ""
     y: str = ""
-    kind: Literal["points", "lines", "heatmap"] = "points"
+    kind: Literal["points", "lines", "heatmap", "bars"] = "points"
     series: str | None = None
     names: str | None = None
     #: The name and slope of a dashed line through the origin.
@@ -75,3 +76,5 @@ class Findings:
     #: By the name of their Dataset.
     tasks: dict[str, Task] = field(default_factory=dict)
     charts: list[Chart] = field(default_factory=list)
+    #: A comparison's opening.
+    answer: Answer | None = None

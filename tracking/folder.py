@@ -34,7 +34,7 @@ def check_folder(out: Path, study: str) -> None:
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()
-    if (earlier := _record(out).get("study", study)) != study:
+    if (earlier := read_record(out).get("study", study)) != study:
         raise UnstickError(f"{out} holds the results of `{earlier}`. Choose another --out.")
 
 
@@ -76,8 +76,9 @@ def _write(findings: Findings, exports: Sequence[Export], folder: Path) -> list[
         file = "task.toml" if len(findings.tasks) == 1 else f"task-{name}.toml"
         (folder / file).write_text(task.to_toml(), encoding="utf-8")
     for export in exports:
+        export.write(folder / export.place, findings)
         for name in export.folders:
-            export.write(folder / name, findings)
+            shutil.copytree(folder / export.place, folder / name)
     write_report(findings, folder)
     record = {"study": findings.study, "summary": findings.summary, "notes": findings.notes}
     files = {path.name: _digest(path) for path in folder.iterdir()}
@@ -86,7 +87,8 @@ def _write(findings: Findings, exports: Sequence[Export], folder: Path) -> list[
     return list(folder.iterdir())
 
 
-def _record(out: Path) -> dict[str, Any]:
+def read_record(out: Path) -> dict[str, Any]:
+    """The contents of the folder's `run.json`, or nothing if it is not a results folder."""
     try:
         record = json.loads((out / RUN_FILE).read_bytes())
     except (OSError, ValueError):
@@ -96,12 +98,15 @@ def _record(out: Path) -> dict[str, Any]:
 
 def _untouched(out: Path) -> set[str]:
     """The names in the folder that are still just as a run wrote them."""
-    written = _record(out).get("files", {})
+    written = read_record(out).get("files", {})
     listed = (path for path in out.iterdir() if path.name in written)
     names = {path.name for path in listed if written[path.name] == _digest(path)}
     names |= {RUN_FILE} if written else set()
     inner = out / UNFINISHED
-    if _record(inner) and {path.name for path in inner.iterdir()} <= {".lock", *_untouched(inner)}:
+    if read_record(inner) and {path.name for path in inner.iterdir()} <= {
+        ".lock",
+        *_untouched(inner),
+    }:
         names.add(UNFINISHED)
     return names
 

@@ -12,11 +12,11 @@ from unstick.evaluation.keys import KEY, MAJORITY, REFERENCE, THRESHOLD
 from unstick.task import Task
 from unstick.tracking.findings import Findings
 from unstick.tracking.folder import RESULTS_FILE, RUN_FILE, UNFINISHED
-from unstick.tracking.runs import PARENT
-from unstick.tracking.store import connect, explained
+from unstick.tracking.runs.parent import PARENT
+from unstick.tracking.runs.store import connect, explained
 
 TABLES = ("results", "prompts", "trials", "validation", "split")
-TEXTS = [*KEY, "base_condition", "prompt", "start", "notes", "proposer", "id"]
+TEXTS = [*KEY, "base_condition", "prompt", "start", "notes", "proposer", "id", "rule"]
 
 
 def read_folder(folder: Path) -> Findings:
@@ -27,6 +27,11 @@ def read_folder(folder: Path) -> Findings:
         raise UnstickError(f"{folder} does not hold a finished run of `unstick optimize`.")
     as_text = dict.fromkeys(TEXTS, restored)
     tables = {name: pd.read_csv(folder / f"{name}.csv", converters=as_text) for name in TABLES}
+    if (folder / "rules.csv").is_file():
+        tables["rules"] = pd.read_csv(folder / "rules.csv", converters=as_text)
+    if (folder / "items.csv").is_file():
+        items = pd.read_csv(folder / "items.csv", dtype="str", na_filter=False)
+        tables["items"] = items.map(restored)
     if "base_condition" not in (results := tables["results"]):
         # Runs of 0.1.0 stored only the shown name.
         results["base_condition"] = results["condition"].str.removesuffix(THRESHOLD)
@@ -41,7 +46,7 @@ def read_run(run_id: str) -> Findings:
 
     A child run gives its own Condition, with its Model's zero-shot and the majority class.
     """
-    client, _ = connect()
+    client, _ = connect(create=False)
     with explained(), tempfile.TemporaryDirectory() as scratch:
         run = client.get_run(run_id)
         parent = client.get_run(run.data.tags.get(PARENT, run_id))

@@ -88,21 +88,31 @@ def study(name: str, dataset: TableLike | Sequence[TableLike] = (), **options: A
     return result
 
 
-def export(run: str | Path | None = None, *, output: str | Path, register: bool = False) -> str:
+def export(
+    run: str | Path | None = None,
+    *,
+    output: str | Path,
+    condition: str | None = None,
+    model: str | None = None,
+    register: bool = False,
+) -> str:
     """Copy a Program to a new folder, and return that folder's path.
 
     Args:
         run: An MLflow run id or a results folder. By default, the latest winner.
         output: The new folder.
+        condition: Another row of the results than the winner, such as `race+threshold`.
+        model: The model that this condition ran on, if there were several.
         register: Also put the prompt in MLflow's registry, and return its URI instead.
 
     Example:
         >>> unstick.export(result.run_id, output="annotator")
     """
-    from unstick.tracking.exports import registry
+    from unstick.tracking.exports import copying
 
-    folder = registry.export_run(None if run is None else str(run), Path(output).expanduser())
-    return registry.register(folder) if register else str(folder)
+    source = None if run is None else str(run)
+    folder = copying.export_run(source, Path(output).expanduser(), condition, model)
+    return copying.register(folder) if register else str(folder)
 
 
 def annotate(

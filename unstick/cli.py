@@ -67,14 +67,20 @@ def export(
         str | None,
         typer.Argument(help="An MLflow run id or a results folder. Default: the latest winner."),
     ] = None,
+    condition: Annotated[
+        str | None, typer.Option(help="Another row of the results, such as race+threshold.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="The model of that condition, if there were several.")
+    ] = None,
     register: Annotated[
         bool, typer.Option("--register", help="Also put the prompt in MLflow's registry.")
     ] = False,
 ) -> None:
     """Copy a Program to a folder that can be read, moved and loaded."""
-    from unstick.tracking.exports.registry import export_summary
+    from unstick.tracking.exports.copying import export_summary
 
-    where = unstick.export(run, output=output, register=register)
+    where = unstick.export(run, output=output, condition=condition, model=model, register=register)
     print(export_summary(output.expanduser(), where if register else None))
 
 
@@ -165,7 +171,7 @@ def ui(
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
     """Browse the runs in MLflow."""
-    from unstick.tracking.ui import serve
+    from unstick.tracking.runs.ui import serve
 
     serve(port, browser)
 

@@ -1,55 +1,48 @@
 """Results in the terminal."""
 
-import shlex
 import shutil
+import textwrap
 from typing import Any
 
 import pandas as pd
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from unstick.evaluation.keys import THRESHOLD, Key, unthresholded
+from unstick.evaluation.answer import HELPED, NEXT, SHIP, Answer, by_condition
+from unstick.evaluation.glossary import measure_name
+from unstick.evaluation.keys import BASELINE, REFERENCE
 from unstick.evaluation.standing import Standing
 from unstick.experiments.result import Result
-from unstick.tracking.exports.export import BEST
-from unstick.tracking.findings import FIGURES
 from unstick.tracking.report.page import REPORT
 
-SHOWN_TABLES = ("by_model", "agreement")
-COUNTS = {"rescue": ("rescued", "reference_errors"), "corruption": ("corrupted", "reference_right")}
+#: What the answer of a comparison fits in.
+LINES, WIDTH = 40, 100
 WIDTH_OF_A_LOG = 160
+LONGEST_NAME, FEWEST_ROWS = 22, 6
 
 
 def show(result: Result) -> None:
-    """Print a Result: its main tables, its summary, and the commands to try next."""
+    """Print a Result: the answer and a line for each Condition, or a Study's table and summary."""
     console = _console()
+    if result.findings.answer:
+        console.width = min(console.width, WIDTH)
+        _show_comparison(console, result, result.findings.answer)
+        return
     if "kind" in result.table:
-        for (dataset, model), rows in result.table.groupby(["dataset", "model"], sort=False):
-            console.print(f"\n{model} on {dataset}", style="bold")
-            console.print(_results(rows))
-            for row in unthresholded(rows[rows["notes"] != ""]).itertuples():
-                console.print(f"{row.condition}: {row.notes}")
+        for _, rows in result.table.groupby(["dataset", "model"], sort=False):
+            console.print("", _conditions(by_condition(rows), result))
     else:
         show_table(result.table)
-    for name in SHOWN_TABLES:
-        if len(table := result.tables.get(name, ())) > 1:
-            console.print()
-            show_table(table)
+    if len(result.tables.get("by_model", ())) > 1:
+        console.print()
+        show_table(result.tables["by_model"])
     for sentence in result.findings.summary:
         console.print(f"\n{sentence}", soft_wrap=True)
-    if result.tracking_problem:
-        console.print(
-            f"\nThe results are saved, but not all are tracked. {result.tracking_problem}"
-        )
     if result.folder:
-        console.print(
-            f"\nSaved in {result.folder}, and as MLflow run {result.run_id}. Next:",
-            *_next_steps(result),
-            sep="\n  ",
-            soft_wrap=True,
-        )
+        console.print("", *_places(result), sep="\n", soft_wrap=True)
 
 
 def show_table(rows: pd.DataFrame) -> None:
@@ -59,6 +52,105 @@ def show_table(rows: pd.DataFrame) -> None:
     for row in rows.itertuples(index=False):
         table.add_row(*(Text(_cell(value)) for value in row))
     _console().print(table)
+
+
+def _show_comparison(console: Console, result: Result, answer: Answer) -> None:
+    sides = Table.grid(padding=(0, 2))
+    for side in answer.sides:
+        counts = f"fixes {side.fixed:,}", f"breaks {side.broken:,}"
+        name = Text(side.name[:LONGEST_NAME])
+        sides.add_row(side.role, name, *counts, Text(f"{answer.measure} {side.score:.3f}"))
+    opening: list[Any] = [
+        Text(f"{HELPED} {answer.helped}.", "bold"),
+        *_indented(console, answer.why, answer.basis),
+        Padding.indent(sides, 4),
+        Text(f"\n{SHIP} {answer.ship}.", "bold"),
+        *_indented(console, *answer.about),
+        Text(f"\n{NEXT}", "bold"),
+    ]
+    # A command is broken only where a shell allows.
+    fits = len(answer.command) + 2 <= console.width
+    commands = [
+        answer.command if fits else answer.command.replace(" --output", " \\\n    --output")
+    ]
+    places = [f"  {line}" for line in [*commands, *_places(result)]]
+    closing = _indented(console, *_closing(result), indent="")
+
+    results = result.table
+    rows = by_condition(results[results["model"] == results["model"][results["winner"]].iloc[0]])
+    used = sum(len(console.render_lines(part)) for part in [*opening, *places, *closing])
+    # A blank line, the title and three of heading, and the line on what was left out.
+    room = max(LINES - used - 6, FEWEST_ROWS)
+    is_needed = rows["winner"] | (rows["kind"] == BASELINE) | (rows["base_condition"] == REFERENCE)
+    shown = rows["validation"].mask(is_needed, float("inf")).rank(method="first", ascending=False)
+    kept = rows if len(rows) <= room + 1 else rows[shown <= room]
+    console.print(*opening, sep="\n")
+    console.print(*places, "", sep="\n", soft_wrap=True)
+    console.print(_conditions(kept, result))
+    if len(kept) < len(rows):
+        console.print(f"{len(rows) - len(kept)} more conditions are in the report.")
+    for line in closing:
+        console.print(line)
+
+
+def _indented(console: Console, *paragraphs: str, indent: str = "  ") -> list[str]:
+    wrapper = textwrap.TextWrapper(console.width, indent, indent, break_on_hyphens=False)
+    return [line for paragraph in paragraphs for line in wrapper.wrap(paragraph)]
+
+
+def _closing(result: Result) -> list[str]:
+    """The other Models, the texts that were cut or unreadable, and the bill."""
+    lines = list(result.tables.get("models", pd.DataFrame({"finding": []}))["finding"].dropna())
+    if len(lines) > 3:
+        lines[2:] = [f"{len(lines) - 2} more models are in the report."]
+    items = result.predictions
+    mishaps = {"cut to fit": items["shortened"], "unreadable": items["status"] == "unreadable"}
+    counts = [
+        f"{items['id'][own].nunique():,} {what}" for what, own in mishaps.items() if own.any()
+    ]
+    remarks = [f"Test texts, under some conditions: {', '.join(counts)}."] * bool(counts)
+    if cost := result.table["cost"].sum():
+        remarks.append(f"The conditions cost ${cost:,.2f}.")
+    return [*lines, " ".join(remarks)]
+
+
+def _places(result: Result) -> list[str]:
+    assert result.folder
+    lines = [f"The report: {result.folder / REPORT}", "The runs, in MLflow: unstick ui"]
+    if result.tracking_problem:
+        lines[1] = f"The results are saved, but not all are tracked. {result.tracking_problem}"
+    return lines
+
+
+def _conditions(rows: pd.DataFrame, result: Result) -> Table:
+    measure, first = measure_name(result.findings.facts["objective"])[:16], rows.iloc[0]
+    table = _table()
+    star = " (* is the winner)" if "winner" in rows else ""
+    table.title = Text(f"{first['model']} on {first['dataset']}{star}", "bold", no_wrap=True)
+    table.title_justify = "left"
+    table.add_column("\ncondition", no_wrap=True, max_width=LONGEST_NAME + 2)
+    table.add_column("\nkind", no_wrap=True)
+    has_rules = rows["fitted"].any()
+    titles = [f"{measure} as\nit answers", *[f"{measure}\nfitted"] * bool(has_rules)]
+    for title in [*titles, "errors fixed\n(rescue)", "answers broken\n(corruption)"]:
+        table.add_column(Text(title), justify="right", no_wrap=True)
+    for row in rows.to_dict("records"):
+        scores = [row["as_it_answers"], row["objective"]] if has_rules else [row["objective"]]
+        changes = [
+            f"{row['rescued']:,} {_percent(row['rescue']):>6}",
+            f"{row['corrupted']:,} {_percent(row['corruption']):>6}",
+        ]
+        if row["standing"] != Standing.INFORMATIVE:
+            changes = [row["standing"], ""]
+        is_winner = row.get("winner") and row["standing"] == Standing.INFORMATIVE
+        name = Text(row["base_condition"] + " *" * bool(is_winner))
+        cells = name, row["kind"], *map(_cell, scores), *changes
+        table.add_row(*cells, style="bold" if is_winner else None)
+    return table
+
+
+def _percent(share: float) -> str:
+    return "" if pd.isna(share) else f"({share:.0%})"
 
 
 def _console() -> Console:
@@ -72,53 +164,7 @@ def _table() -> Table:
     return Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
 
 
-def _results(rows: pd.DataFrame) -> Table:
-    """The results table, with an interval under each figure and counts under the rates."""
-    figures = [name for name in FIGURES if name in rows and rows[name].notna().any()]
-    priced = (rows["cost_per_1000"] > 0).any()
-    table = _table()
-    table.add_column("condition", overflow="fold")
-    titles = [*(FIGURES[name] for name in figures), "invalid", "calls\nseconds"]
-    for title in [*titles, "$ a 1,000"] if priced else titles:
-        table.add_column(title, justify="right", overflow="fold")
-    for row in rows.to_dict("records"):
-        name = row["base_condition"] + f"\n {THRESHOLD}" * Key.of(row).threshold
-        if row["standing"] != Standing.INFORMATIVE:
-            name += f"\n({row['standing']})"
-        work = f"{row['model_calls']:,}\n{row['seconds']:.0f} s" if row["seconds"] else ""
-        cells = [_figure(row, figure) for figure in figures]
-        cost = [f"{row['cost_per_1000']:.4f}"] if priced else []
-        table.add_row(Text(name), *cells, f"{row['invalid']:.1%}", work, *cost)
-    return table
-
-
-def _figure(row: dict[str, Any], name: str) -> Text:
-    if pd.isna(row[name]) or (name == "rescue" and row["standing"] != Standing.INFORMATIVE):
-        return Text("n/a")
-    low, high = (f"{row[f'{name}_{end}']:.2f}".replace("0.", ".") for end in ("low", "high"))
-    interval = "too few items" if pd.isna(row[f"{name}_low"]) else f"{low},{high}"
-    cell = Text(f"{row[name]:.3f}\n").append(interval, "dim")
-    if name in COUNTS:
-        cell.append("\n{}/{}".format(*map(row.get, COUNTS[name])), "dim")
-    if pd.notna(row.get(f"{name}_sd")):
-        cell.append(f"\nsd {row[f'{name}_sd']:.3f}", "dim")
-    return cell
-
-
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return "" if pd.isna(value) else f"{value:,.3f}"
     return f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else str(value)
-
-
-def _next_steps(result: Result) -> list[str]:
-    assert result.folder
-    steps = [
-        f"python -m webbrowser {shlex.quote((result.folder / REPORT).resolve().as_uri())}",
-        "unstick ui",
-    ]
-    if result.exports:
-        best = shlex.quote(str(result.folder / BEST))
-        steps.append(f"cat {best}/prompt.txt")
-        steps.append(f"unstick annotate corpus.csv --program {best} --output labelled.csv")
-    return steps

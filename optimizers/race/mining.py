@@ -57,7 +57,7 @@ def mined_rules(
     names = counter.get_feature_names_out()
     # A phrase needs three texts and a word two. Of equal terms, the shortest comes first.
     common = np.flatnonzero(has.getnnz(axis=0) >= [2 + (" " in name) for name in names])
-    common = sorted(common, key=lambda term: len(names[term]))
+    common = common[np.argsort([len(name) for name in names[common]], kind="stable")]
     has, names = has[:, common], names[common]
     expected = (np.where(np.isnan(believed), rates, believed) + rates) / 2
     missed = np.nansum(gold * (1 - believed), axis=0)

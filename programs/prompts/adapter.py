@@ -225,5 +225,9 @@ def messages(chat: ChatPrompt) -> list[Any]:
     return [Message.user(chat)]
 
 
+def chat_messages(chat: ChatPrompt) -> list[dict[str, str]]:
+    return [{"role": turn.role, "content": turn.text} for turn in messages(chat)]
+
+
 def answer_word(value: Any) -> str:
     return ("yes" if value else "no") if isinstance(value, bool) else " ".join(str(value).split())

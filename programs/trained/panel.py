@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from unstick.errors import UnstickError
-from unstick.models.base import Model
+from unstick.models.base import ChatPrompt, Model
 from unstick.models.readability import misspelt
 from unstick.objectives import Flags, Floats
 from unstick.programs.predictions import Scores
@@ -78,8 +78,7 @@ class Panel(Program):
     def _score(self, items: list[Item]) -> Scores:
         blocks = self.features(items)
         scores, lost = Scores.of(self.classifier(blocks)), self.features.unreadable(items)
-        margin = np.inf if self.policy.deferral_margin is None else self.policy.deferral_margin
-        open_ = lost | (self.rule.gaps(scores.probabilities) < margin)
+        open_ = lost | self._is_unsure(scores.probabilities)
         scores.mark_unreadable(lost)
         if self.combiner is not None and open_.any():
             blocks = {name: block[open_] for name, block in blocks.items()}
@@ -89,6 +88,10 @@ class Panel(Program):
             scores.place(open_, combined)
         scores.shortened[self.features.shortens(items)] = True
         return scores
+
+    def _is_unsure(self, probabilities: Floats) -> Flags:
+        margin = np.inf if self.policy.deferral_margin is None else self.policy.deferral_margin
+        return self.rule.gaps(probabilities) < margin
 
     def _combine(self, combiner: Readout, blocks: dict[str, Block], items: list[Item]) -> Scores:
         answers, policy = {}, self.policy
@@ -127,6 +130,11 @@ class Panel(Program):
 
     def set_lm(self, lm: Any) -> None:
         raise UnstickError("A panel's weights fit only the model that it was trained on.")
+
+    def chat(self, item: Item) -> ChatPrompt:
+        question = self.questions.get(DEFINED)
+        is_asked = question and self._is_unsure(self.classifier(self.features([item])))[0]
+        return question.chat(item) if question and is_asked else super().chat(item)
 
     def notes(self) -> list[str]:
         return [*super().notes(), *self.features.encoder.notes()]

@@ -18,7 +18,7 @@ from unstick.models.local.model import LocalModel
 from unstick.settings import Access
 from unstick.task import Task
 from unstick.tracking.exports import loading
-from unstick.tracking.exports.registry import as_template
+from unstick.tracking.runs.prompts import as_template
 
 pytestmark = pytest.mark.usefixtures("store")
 

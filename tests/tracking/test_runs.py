@@ -10,7 +10,7 @@ from scripted import Scripted, judge
 import unstick
 from unstick.errors import UnstickError
 from unstick.tracking import folder
-from unstick.tracking.runs import ParentRun
+from unstick.tracking.runs.parent import ParentRun
 
 
 def test_each_condition_is_a_child_run_with_what_reproduces_it(store):

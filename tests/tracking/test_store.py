@@ -7,8 +7,8 @@ from mlflow import MlflowClient
 
 import unstick
 from unstick.errors import UnstickError
-from unstick.tracking import ui
-from unstick.tracking.store import connect
+from unstick.tracking.runs import ui
+from unstick.tracking.runs.store import connect
 
 
 def test_a_deleted_experiment_blocks_nothing_and_stays_deleted(store):

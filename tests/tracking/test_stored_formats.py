@@ -15,7 +15,7 @@ from scripted import Scripted, is_rude, noise, text_in
 import unstick
 from unstick.programs.state import from_parts
 from unstick.tracking.exports.export import read_export
-from unstick.tracking.store import connect
+from unstick.tracking.runs.store import connect
 
 
 def by_wording(prompt, words):

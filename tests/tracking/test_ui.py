@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from scripted import Scripted, judge
 
 import unstick
-from unstick.tracking.store import connect
+from unstick.tracking.runs.store import connect
 
 PATIENCE = 90_000
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -14,16 +15,17 @@ import numpy as np
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from unstick.errors import UnstickError, invalid
-from unstick.evaluation.keys import Key
+from unstick.evaluation.keys import Key, rows_of
 from unstick.programs.program import Arrays, Program
 from unstick.programs.prompted import PromptProgram
-from unstick.programs.prompts.adapter import messages
+from unstick.programs.prompts.adapter import chat_messages
 from unstick.programs.state import to_parts
 from unstick.task import Task, normalise
 from unstick.tracking.exports.card import card
 from unstick.tracking.findings import Findings
 
-BEST, BEST_PROMPT = "best", "best-prompt"
+BEST, BEST_PROMPT, CONDITIONS = "best", "best-prompt", "conditions"
+FIGURES_FILE = "figures.json"
 PROGRAM_FILE, TASK_FILE, PARTS_FILE = "program.json", "task.toml", "parts.npz"
 
 
@@ -51,20 +53,31 @@ class Export:
     key: Key
     program: Program
     training: Sequence[str]
-    #: The folders that it gets beside the results.
+    #: The folders that it gets beside the results, as the winner or the best prompt.
     folders: tuple[str, ...] = ()
+    #: Its place among a run's exports, which tells apart those of one name.
+    number: int = 1
+
+    @property
+    def place(self) -> Path:
+        """Where it is in the results folder."""
+        name = re.sub(r"[^A-Za-z0-9+-]+", "-", self.key.name)[:60]
+        return Path(CONDITIONS, f"{self.number:02}-{name}")
 
     def write(self, folder: Path, findings: Findings) -> None:
         """Write the Program, and beside it the files that are for people and other tools."""
         program = self.program
         self.write_program(folder)
+        row = rows_of(findings.tables["results"], self.key).iloc[0]
+        figures = {findings.facts["objective"]: row["objective"]}
+        figures |= row[["rescue", "corruption"]].dropna().to_dict()
         files = {
+            FIGURES_FILE: json.dumps(figures, indent=2),
             "prompt.txt": program.describe(),
             "README.md": card(program, self.key, findings, self.training),
         }
         if isinstance(program, PromptProgram) and program.has_one_prompt:
-            turns = messages(program.fitted_prompt.chat(program.placeholder))
-            chat = [{"role": turn.role, "content": turn.text} for turn in turns]
+            chat = chat_messages(program.fitted_prompt.chat(program.placeholder))
             files["messages.json"] = json.dumps(chat, indent=2, ensure_ascii=False)
             program.module.save(folder / "dspy.json")
         _write_texts(folder, files)
@@ -113,6 +126,12 @@ def read_stored(folder: Path) -> Stored:
         return Stored.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise invalid(path, error) from None
+
+
+def read_figures(folder: Path) -> dict[str, float]:
+    """An export's figures on the test items, its objective first. Format 1 has none."""
+    path = folder / FIGURES_FILE
+    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
 
 
 def read_export(folder: Path) -> tuple[Stored, Task, Arrays]:

@@ -4,14 +4,14 @@ from typing import Literal
 
 import pandas as pd
 
+from unstick.evaluation.answer import by_condition
 from unstick.evaluation.breakdowns import by_confidence
-from unstick.evaluation.keys import KEY, REFERENCE, Key, informative, rows_of, unthresholded
+from unstick.evaluation.keys import REFERENCE, Key, informative, rows_of
 from unstick.evaluation.measures import reliability
 from unstick.programs.predictions import Outcome
 from unstick.tracking.findings import Chart, Plot
 
-MOST_LABELS_DRAWN = 30
-NAMED = "A name that ends in * has a fitted threshold."
+MOST_LABELS_DRAWN = 20
 ONLY_INFORMATIVE = "Only conditions that beat guessing are drawn."
 
 
@@ -25,36 +25,38 @@ def plot_by_run(table: pd.DataFrame, x: str, y: str, kind: Literal["points", "li
 def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame) -> list[Chart]:
     """The figures of `optimize` and `compare`, in the report's order."""
     results = tables["results"]
-    key = Key.of(won := results[results["winner"]].iloc[0])
+    key = Key.of(results[results["winner"]].iloc[0])
     rows = results[results["model"] == key.model]
-    base = rows["base_condition"]
-    rows = rows.assign(name=base.where(rows["condition"] == base, base + "*"))
+    rows = by_condition(rows)
     keys = key.sibling(REFERENCE), key.sibling(REFERENCE, threshold=True), key
     shown = {own.name: rows_of(predictions, own) for own in keys}
     return [
-        _rescue_against_corruption(informative(rows), won),
+        _fixed_and_broken(informative(rows)),
         _quality_against_cost(rows),
-        _rescue_by_confidence(shown, set(informative(rows)["condition"]) - {REFERENCE}),
+        _rescue_by_confidence(
+            shown,
+            set(informative(results[results["model"] == key.model])["condition"]) - {REFERENCE},
+        ),
         _reliability(shown),
         _confusion(Outcome(shown[key.name]), key.name),
-        _trials(tables["trials"].merge(unthresholded(rows)[KEY])),
     ]
 
 
-def _rescue_against_corruption(rows: pd.DataFrame, won: pd.Series) -> Chart:
-    guide = "break-even", won["reference_right"] / max(won["reference_errors"], 1)
-    plot = Plot(rows, "corruption", "rescue", series="kind", names="name", guide=guide)
-    caption = "Above the dashed line, a condition fixes more answers than it breaks."
-    caption += f" {NAMED} {ONLY_INFORMATIVE}"
-    return Chart("rescue-against-corruption", "Rescue against corruption", caption, plot)
+def _fixed_and_broken(rows: pd.DataFrame) -> Chart:
+    rows = rows.rename(columns={"corrupted": "breaks", "rescued": "fixes"})
+    plot = Plot(rows, "breaks", "fixes", "bars", "base_condition")
+    caption = f"Every prompt has a fitted threshold. {ONLY_INFORMATIVE}"
+    return Chart("fixed-and-broken", "What each does to zero-shot's answers", caption, plot)
 
 
 def _quality_against_cost(rows: pd.DataFrame) -> Chart:
     priced = (rows["cost_per_1000"] > 0).any()
     cost = "dollars for 1,000 items" if priced else "prompt tokens an item"
     rows = rows.rename(columns={"cost_per_1000" if priced else "tokens_per_item": cost})
-    plot = Plot(rows[rows["fitted"]], cost, "macro_f1", series="kind", names="name")
-    caption = f"What each fitted Program costs to run on new texts. {NAMED}"
+    plot = Plot(
+        rows[rows["fitted"]], cost, "macro_f1", series="base_condition", names="base_condition"
+    )
+    caption = "What each condition costs to run on new texts, with its threshold fitted."
     return Chart("quality-against-cost", "Quality against cost", caption, plot)
 
 
@@ -81,11 +83,7 @@ def _confusion(outcome: Outcome, condition: str) -> Chart:
     counts = pd.DataFrame(outcome.gold.T.astype(int) @ outcome.chosen, labels, labels)
     commonest = sorted((-outcome.gold.sum(axis=0)).argsort(kind="stable")[:MOST_LABELS_DRAWN])
     plot = Plot(counts.iloc[commonest, commonest], "predicted", "gold", "heatmap")
-    caption = f"Test items by gold and predicted label, for up to {MOST_LABELS_DRAWN} labels."
-    return Chart("confusion", f"Confusion of {condition}", caption, plot)
-
-
-def _trials(trials: pd.DataFrame) -> Chart:
-    plot = Plot(trials, "trial", "score", "lines", "condition")
-    caption = "The objective on training rows. Their number differs from trial to trial."
-    return Chart("progress", "The optimizers' trials", caption, plot)
+    caption = (
+        f"Test items by gold label and that of {condition}, for up to {MOST_LABELS_DRAWN} labels."
+    )
+    return Chart("confusion", "Confusion", caption, plot)

@@ -1,75 +1,120 @@
-"""The report: one file that opens offline."""
+"""The report, which is one file that opens offline, and its opening for a notebook."""
 
-import difflib
-import re
 from base64 import b64encode
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from unstick.data.formats.spreadsheet import flattened
-from unstick.evaluation.keys import KEY, rows_of, unthresholded
+from unstick.evaluation import answer
+from unstick.evaluation.glossary import TERMS, in_plain_words, measure_name
+from unstick.evaluation.keys import BASELINE, KEY, REFERENCE, with_zero_shot
 from unstick.evaluation.standing import Standing
-from unstick.tracking.findings import FIGURES, Findings
-from unstick.tracking.report.drawing import draw
+from unstick.programs.predictions import Outcome
+from unstick.tracking.findings import FIGURES, Chart, Findings
+from unstick.tracking.report.drawing import COLOURS, draw, for_dark_pages, width_of
 from unstick.tracking.report.explorer import explorer_data
+from unstick.tracking.report.prompts import prompt_sections
 from unstick.tracking.templating import template
 
 REPORT, FIGURES_FOLDER = "report.html", "figures"
 # These have a section of their own, or are only for reproducing a run.
-NOT_LISTED = {"results", "prompts", "trials", "validation", "split", "gains"}
+NOT_LISTED = {"results", "prompts", "trials", "validation", "split", "gains", "rules", "items"}
 MOST_ROWS = 200
 
 
 def write_report(findings: Findings, folder: Path) -> None:
     """Write `report.html` into the folder, and each figure as SVG and PNG."""
-    tables, figures = findings.tables, []
+    tables, rows, figures = findings.tables, _rows(findings), []
     for chart in (chart for chart in findings.charts if len(chart.plot.data)):
-        images = draw(chart)
+        images = draw(chart, _colours(rows))
         (folder / FIGURES_FOLDER).mkdir(exist_ok=True)
         for kind, image in images.items():
             (folder / FIGURES_FOLDER / f"{chart.name}.{kind}").write_bytes(image)
-        figures.append((chart, b64encode(images["svg"]).decode()))
+        # The page has these bars as text, which stays legible at any width.
+        if chart.plot.kind != "bars":
+            figures.append(_figure(chart, images["svg"]))
 
-    results = tables.get("results", pd.DataFrame())
-    rows = [row | {"at": at} for at, row in enumerate(results.to_dict("records"))]
+    items = None
+    if len(rows):
+        items = explorer_data(rows, findings.predictions, tables.get("items"))
+        rows["mostly"] = _mostly_rescued(rows, findings.predictions)
     gains = tables.get("gains", pd.DataFrame()).to_dict("records")
     page = template("report.html.jinja").render(
-        findings=findings,
-        rows=rows,
-        informative=Standing.INFORMATIVE,
-        several=len(rows) and len(results.groupby(["dataset", "model"])) > 1,
-        measures={name: title for name, title in FIGURES.items() if name in results},
+        _opening(findings, rows),
+        rows=rows.to_dict("records"),
+        measures={name: title for name, title in FIGURES.items() if name in rows},
+        terms=TERMS,
         gains=[gain for gain in gains if gain["step"]],
         figures=figures,
-        prompts=_prompts(tables["prompts"], results) if rows else [],
+        prompts=prompt_sections(tables, rows) if len(rows) else [],
         tables={name: _listed(tables[name]) for name in tables if name not in NOT_LISTED},
-        items=explorer_data(results, findings.predictions) if rows else None,
+        items=items,
     )
     (folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
 
 
-def _prompts(prompts: pd.DataFrame, results: pd.DataFrame) -> list[dict[str, Any]]:
-    shown = []
-    for row in prompts.merge(unthresholded(results)[KEY]).to_dict("records"):
-        start = rows_of(prompts, row, row["start"])["prompt"]
-        compared = len(start) and row["start"] != row["condition"]
-        shown.append(row | {"changes": changes(start[0], row["prompt"]) if compared else None})
-    return shown
+def notebook_view(findings: Findings) -> str:
+    """The report's opening, with the main table and the main figure."""
+    rows, table = _rows(findings), next(iter(findings.tables.values()))
+    charts = [] if findings.answer else [own for own in findings.charts if len(own.plot.data)]
+    if "kind" in table:
+        names = [*KEY[1:], *(name for name in FIGURES if name in table)]
+        table = table[names if table["dataset"].nunique() == 1 else ["dataset", *names]]
+    return template("notebook.html.jinja").render(
+        _opening(findings, rows),
+        figures=[_figure(chart, draw(chart, _colours(rows))["svg"]) for chart in charts[:1]],
+        table=_listed(table),
+    )
 
 
-def changes(before: str, after: str) -> list[tuple[str, str]]:
-    """A word-by-word diff: pieces that are the `same`, deleted (`del`) or inserted (`ins`)."""
-    old, new = (re.findall(r"\s+|\S+", text) for text in (before, after))
-    pieces = []
-    matcher = difflib.SequenceMatcher(str.isspace, old, new, autojunk=False)
-    for step, a, b, c, d in matcher.get_opcodes():
-        if step == "equal":
-            pieces.append(("same", "".join(old[a:b])))
-        else:
-            pieces += [("del", "".join(old[a:b])), ("ins", "".join(new[c:d]))]
-    return [piece for piece in pieces if piece[1]]
+def _opening(findings: Findings, rows: pd.DataFrame) -> dict[str, Any]:
+    bars = []
+    if findings.answer:
+        own = answer.by_condition(rows[rows["model"] == rows["model"][rows["winner"]].iloc[0]])
+        bars = own[own["kind"] != BASELINE].to_dict("records")
+    return {
+        "findings": findings,
+        "questions": answer,
+        "bars": bars,
+        "informative": Standing.INFORMATIVE,
+        "measure": measure_name(findings.facts.get("objective", "")),
+    }
+
+
+def _rows(findings: Findings) -> pd.DataFrame:
+    """The results, with each row's unique name, its description, and its Condition's colour."""
+    rows = findings.tables.get("results", pd.DataFrame())
+    if rows.empty:
+        return rows
+    names = rows["condition"]
+    for part in (part for part in ("model", "dataset") if rows[part].nunique() > 1):
+        names = names + " · " + rows[part]
+    colours = dict(zip(dict.fromkeys([REFERENCE, *rows["base_condition"]]), cycle(COLOURS)))
+    about = list(map(in_plain_words, rows.to_dict("records")))
+    return rows.assign(name=names, about=about, colour=rows["base_condition"].map(colours))
+
+
+def _colours(rows: pd.DataFrame) -> dict[str, str]:
+    return dict(zip(rows["condition"], rows["colour"], strict=True)) if len(rows) else {}
+
+
+def _mostly_rescued(rows: pd.DataFrame, predictions: pd.DataFrame) -> list[str]:
+    """For each row, the gold label that most of its rescues have, with its share."""
+    found = []
+    for _, own, zero in with_zero_shot(rows, predictions):
+        now = Outcome(own)
+        counts = (now.changes_from(Outcome(zero)).rescued & (now.gold | now.multilabel)).sum(axis=0)
+        top = counts.argmax()
+        found.append(f"{counts[top] / counts.sum():.0%} {now.labels[top]}" if counts.any() else "")
+    return found
+
+
+def _figure(chart: Chart, svg: bytes) -> dict[str, Any]:
+    light, dark = (b64encode(image).decode() for image in (svg, for_dark_pages(svg)))
+    return {"chart": chart, "light": light, "dark": dark, "width": round(width_of(chart.plot))}
 
 
 def _listed(table: pd.DataFrame) -> dict[str, Any]:

@@ -44,16 +44,20 @@ def build_dataset(name: str, table: LabelledTable, task: Task | None) -> Dataset
     if table.sides is not None and not (rows["split"][labelled] == "test").any():
         raise UnstickError("No row of --test-file has both a text and a label.")
 
+    keys = rows["key"][labelled]
     rows, on_split = _fix_split(rows[labelled], columns)
     rows, votes, on_votes = aggregate_votes(rows.drop(columns="normalised"), votes, rulings, task)
     if rows.empty:
         raise UnstickError(f"The labels of every text of {name} tie. Add an --adjudicated-column.")
     rows, on_ids = _identify(rows, columns)
     votes = votes.assign(id=rows["id"].reindex(votes["item"]).array).drop(columns="item")
+    others = _other_columns(table, keys, rows)
     of_coders = [column for column in rows if column.startswith(CODER) or column == "disputed"]
     rows = rows[COLUMNS + of_coders].sort_values("id", ignore_index=True)
     notes = [*table.notes, _describe(table, rows, task), *notes, *on_split, *on_votes, *on_ids]
-    return Dataset(name, task, rows, _checksum(rows), tuple(notes), votes=votes)
+    return Dataset(
+        name, task, rows, _checksum(rows), tuple(notes), votes=votes, other_columns=others
+    )
 
 
 def _texts(table: LabelledTable) -> tuple[pd.DataFrame, list[str]]:
@@ -77,6 +81,17 @@ def _texts(table: LabelledTable) -> tuple[pd.DataFrame, list[str]]:
     notes = left_out(blank.sum(), "with no text")
     notes += left_out(lost.sum(), "whose text is a spreadsheet error value, such as #NAME?")
     return rows[~blank & ~lost], notes
+
+
+def _other_columns(table: LabelledTable, keys: pd.Series, items: pd.DataFrame) -> pd.DataFrame:
+    """`keys` has the key of each of the table's labelled rows."""
+    roles = table.columns
+    used = [roles.text, *roles.label, roles.id, roles.split, roles.coder, roles.adjudicated]
+    others = table.rows.drop(columns=used, errors="ignore")
+    if others.empty:
+        return pd.DataFrame()
+    first = keys.drop_duplicates()
+    return others.loc[first.index].set_axis(first).loc[items["key"]].set_axis(items["id"])
 
 
 def _check_groups(groups: pd.Series, columns: Columns) -> None:

@@ -39,6 +39,8 @@ class Dataset:
     #: With several coders, a row for each vote on any text, ties too: `row` (a number for what
     #: was coded), `coder`, `label`, and the text's `id` in `rows`, which a tie lacks.
     votes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: The columns of the file that have no role, by id. Of repeated rows, they are the first one's.
+    other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def labelled(self) -> bool:

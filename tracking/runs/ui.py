@@ -1,4 +1,4 @@
-"""MLflow's own UI, on loopback, opened at the table of runs."""
+"""MLflow's own UI, on loopback, opened at the latest Study's Conditions."""
 
 import os
 import socket
@@ -10,15 +10,28 @@ import webbrowser
 from contextlib import suppress
 
 from unstick.errors import UnstickError
-from unstick.tracking.store import connect, explained, on_databricks, shown_uri, tracking_uri
+from unstick.tracking.runs.store import (
+    connect,
+    explained,
+    no_runs,
+    on_databricks,
+    shown_uri,
+    tracking_uri,
+)
+from unstick.tracking.runs.view import VIEW, save_view
 
 HOST = "127.0.0.1"
 
 
 def serve(port: int, browser: bool) -> None:
     """Serve the UI until interrupted. For a remote store, only show the address of its own."""
-    _, experiment = connect()
+    client, experiment = connect(create=False)
     page = f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
+    with explained():
+        if not (latest := client.search_runs([experiment], "tags.level = 'study'", max_results=1)):
+            raise no_runs()
+        save_view(client, experiment, latest[0].info.run_id)
+    page += f"&viewStateShareKey={VIEW}"
     if tracking_uri().startswith("http"):
         _announce(shown_uri().rstrip("/") + page, browser)
     elif on_databricks():

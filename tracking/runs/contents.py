@@ -13,12 +13,14 @@ from typing import Any
 import pandas as pd
 
 from unstick.data.formats.spreadsheet import write_csv
-from unstick.evaluation.keys import REFERENCE, rows_of
+from unstick.evaluation.keys import KEY, REFERENCE, rows_of
 from unstick.programs.predictions import Outcome
-from unstick.tracking.exports.export import BEST, Export
 from unstick.tracking.findings import FIGURES, Findings
+from unstick.tracking.report.page import REPORT
 
 PROGRAM_FOLDER = "program"
+# The columns of the results that depend on the other Conditions.
+COMPARED = ("p_value", "tested_against", "winner")
 #: The values of each metric, one for each step.
 Metrics = dict[str, list[Any]]
 
@@ -31,10 +33,17 @@ class RunLogger:
     run: str
     findings: Findings
 
-    def log_study(self, files: Sequence[Path]) -> None:
-        """The parent run: the facts, the winner's figures, and the results folder's files."""
+    def log_study(self, files: Sequence[Path], out: Path) -> None:
+        """The parent run: the answer, the facts, the winner's figures, and the results' files."""
         findings = self.findings
-        tags = {"study": findings.study, "mlflow.note.content": _markdown(findings.summary)}
+        lines = str(findings.answer).splitlines() if findings.answer else list(findings.summary)
+        lines.append(f"The report is {REPORT}, under Artifacts and in {out}.")
+        if findings.study == "optimize" and findings.answer:
+            lines.append(
+                f"To export the winner: unstick export {self.run} --output annotator. "
+                "For another, add --condition NAME."
+            )
+        tags = {"study": findings.study, "mlflow.note.content": _markdown(lines)}
         headline: Metrics = {}
         results = findings.tables.get("results", pd.DataFrame())
         if "winner" in results:
@@ -49,24 +58,36 @@ class RunLogger:
             else:
                 self.client.log_artifact(self.run, str(path))
 
-    def log_condition(self, row: dict[str, Any], export: Export | None) -> None:
-        """A child run: one row of the results, with its trials, items and Program."""
+    def log_condition(self, row: dict[str, Any]) -> None:
+        """A child run: one row of the results, with its items and what its optimizer tried."""
         findings, facts = self.findings, dict(self.findings.facts)
         data, model = facts.pop("datasets")[row["dataset"]], facts.pop("models")[row["model"]]
-        tags = {"kind": row["kind"], "study": findings.study}
-        tags["threshold"] = str(row["fitted"]).lower()
-        tags["winner"] = str(export is not None and BEST in export.folders).lower()
-        texts = {name: value for name, value in row.items() if isinstance(value, str) and value}
-        metrics = {name: [value] for name, value in row.items() if not isinstance(value, str)}
+        tags = {"study": findings.study, "threshold": str(row["fitted"]).lower()}
+        own = {name: value for name, value in row.items() if name not in COMPARED}
+        texts = {name: value for name, value in own.items() if isinstance(value, str) and value}
+        metrics = {name: [value] for name, value in own.items() if not isinstance(value, str)}
         trials = rows_of(findings.tables["trials"], row, row["base_condition"])
-        metrics["trial_score"] = list(trials["score"])
+        # Scores on different numbers of rows cannot be compared, so each number has its own curve.
+        for rows, scores in trials.groupby("rows")["score"]:
+            metrics[_name(f"candidate_{facts['objective']}_on_{rows}_rows")] = list(scores)
         self._log_values(_flat(facts | {"data": data, "model": model}) | texts, metrics, tags)
         self._log_inputs({row["dataset"]: data})
         with tempfile.TemporaryDirectory() as folder:
             _write_items(findings, row, Path(folder))
-            if export:
-                export.write(Path(folder, PROGRAM_FOLDER), findings)
+            for name, file in ("trials", "candidates.csv"), ("rules", "rules.csv"):
+                table = findings.tables.get(name, trials[:0])
+                if len(tried := rows_of(table, row, row["base_condition"])):
+                    write_csv(tried.drop(columns=KEY), Path(folder, file))
             self.client.log_artifacts(self.run, folder)
+
+    def log_standing(self, row: dict[str, Any], export: Path | None) -> None:
+        """What a child run gets once all are finished: its place among them, and its export."""
+        spread = (name for name in row if name.endswith(("_mean", "_sd")))
+        metrics = {name: [row[name]] for name in ("p_value", "winner", *spread) if name in row}
+        rival = {"tested_against": row["tested_against"]} if row["tested_against"] else {}
+        self._log_values(rival, metrics, {"winner": str(row.get("winner", False)).lower()})
+        if export:
+            self.client.log_artifacts(self.run, str(export), PROGRAM_FOLDER)
 
     def _log_values(self, params: dict[str, str], metrics: Metrics, tags: dict[str, str]) -> None:
         from mlflow.entities import Metric, Param, RunTag
@@ -111,15 +132,19 @@ def _write_items(findings: Findings, row: dict[str, Any], folder: Path) -> None:
 
 
 def _flat(facts: Mapping[str, Any]) -> dict[str, str]:
-    """Nested facts as parameters. MLflow allows few characters in a name."""
+    """Nested facts as parameters."""
     flat: dict[str, str] = {}
     for name, value in facts.items():
-        name = re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:100]
         if isinstance(value, Mapping):
-            flat |= {f"{name}.{inner}": text for inner, text in _flat(value).items()}
+            flat |= {f"{_name(name)}.{inner}": text for inner, text in _flat(value).items()}
         else:
-            flat[name] = str(value)
+            flat[_name(name)] = str(value)
     return flat
+
+
+def _name(name: str) -> str:
+    """MLflow allows few characters in a name."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", name)[:100]
 
 
 def _markdown(sentences: list[str]) -> str:

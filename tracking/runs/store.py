@@ -68,8 +68,10 @@ def explained() -> Iterator[None]:
         raise UnstickError(explain(error)) from None
 
 
-def connect() -> tuple["MlflowClient", str]:
-    """The client, and the id of our experiment."""
+def connect(create: bool = True) -> tuple["MlflowClient", str]:
+    """The client, and the id of our experiment. Unless it may `create` them, both must exist."""
+    if not create and _missing_file():
+        raise no_runs()
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
     from mlflow import MlflowClient
@@ -88,10 +90,10 @@ def connect() -> tuple["MlflowClient", str]:
         _create_if_missing()
         # MLflow finds the registry itself: MLFLOW_REGISTRY_URI, or the one beside the store.
         client = MlflowClient(tracking_uri())
-        return client, _experiment_id(client, named)
+        return client, _experiment_id(client, named, create)
 
 
-def _experiment_id(client: "MlflowClient", named: str | None) -> str:
+def _experiment_id(client: "MlflowClient", named: str | None, create: bool) -> str:
     """A deleted experiment keeps its name, so ours gives way to `unstick-2`, and so on."""
     name, numbers = named or EXPERIMENT, count(2)
     while experiment := client.get_experiment_by_name(name):
@@ -105,17 +107,31 @@ def _experiment_id(client: "MlflowClient", named: str | None) -> str:
                 f"experiments restore --experiment-id {experiment.experiment_id}"
             )
         name = f"{EXPERIMENT}-{next(numbers)}"
+    if not create:
+        raise no_runs()
     # The tag opens the UI on the table of runs, not on its view of traces.
     tags = {"mlflow.experimentKind": "custom_model_development"}
     return client.create_experiment(name, tags=tags)
+
+
+def no_runs() -> UnstickError:
+    return UnstickError(
+        f"There are no runs in {shown_uri()}. Run `unstick optimize` first, or go to the folder "
+        "where you ran it."
+    )
+
+
+def _missing_file() -> Path | None:
+    path = Path(tracking_uri().removeprefix(SQLITE))
+    is_missing = tracking_uri().startswith(SQLITE) and "?" not in path.name and not path.exists()
+    return path if is_missing else None
 
 
 def _create_if_missing() -> None:
     """Made aside, because MLflow can never open a store whose making was cut short."""
     from mlflow import MlflowClient
 
-    path = Path(tracking_uri().removeprefix(SQLITE))
-    if tracking_uri().startswith(SQLITE) and "?" not in path.name and not path.exists():
+    if path := _missing_file():
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             MlflowClient(f"{SQLITE}{scratch}/{STORE_FILE}").search_experiments()
             with staged(path) as draft:
