@@ -44,8 +44,11 @@ class Changes:
     ) -> None:
         self._start, self._seed = start, seed
         self._rows = interleaved(rows.sample(frac=1, random_state=seed), start.task)
-        self._asked = self._rows[:asked]
-        weights = stratum_weights(strata(self._rows, start.task), slice(asked))
+        # A text that gets no answer is no error to learn from, and no example to show.
+        valid = start.score(self._rows[:asked]).valid
+        self._asked = self._rows[:asked][valid] if valid.any() else self._rows[:asked]
+        self._rows = pd.concat([self._asked, self._rows[asked:]])
+        weights = stratum_weights(strata(self._rows, start.task), slice(len(self._asked)))
         fitted = calibrated(start, self._asked, weights / weights.mean())
         self._believed, self._chosen = fitted.probabilities, decisions(fitted, objective, weights)
         self._gold = start.task.encode(self._rows["gold"])
@@ -59,9 +62,10 @@ class Changes:
         truth = np.where(self._gold[: len(self._asked)], self._believed, 1 - self._believed)
         order = np.argsort(np.abs(truth.min(axis=1) - TELLING), kind="stable")
         telling = interleaved(self._asked.iloc[order], self._start.task)
-        most = min(MANY_EXAMPLES, len(telling) // 2)
-        for count in most, most // 3:
-            if count > example_count(self._start.task):
+        few, most = example_count(self._start.task), min(MANY_EXAMPLES, len(telling) // 2)
+        # Only a shared prefix makes dozens cheap.
+        for count in (most, most // 3) if self._start.model.shares_prefix else [min(2 * few, most)]:
+            if count > few:
                 yield self._showing(telling[:count].sample(frac=1, random_state=self._seed))
 
     def forms(self) -> Iterator[Change]:

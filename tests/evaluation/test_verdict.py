@@ -9,8 +9,10 @@ from exports import scripted_export
 from scripted import TASK, Scripted, chat, judge
 
 from unstick.display import show
+from unstick.evaluation.contrasts import Contrast
 from unstick.evaluation.majority import majority_predictions, majority_row
 from unstick.evaluation.standing import standing
+from unstick.evaluation.uncertainty import Estimate
 from unstick.evaluation.verdict import Verdict
 from unstick.experiments.tables import with_measures
 from unstick.objectives import Objective
@@ -181,8 +183,8 @@ def test_a_prompt_that_says_nothing_is_called_so_and_is_no_rescuer(reply, called
     assert f"{called.capitalize()}: 'definition', " in result.summary
     assert "No comparison, since bootstrap" in result.summary
     assert "by_model" not in result.tables
-    drawn = result.findings.charts[0].plot.data
-    assert set(drawn["condition"]) == {"zero-shot", "zero-shot+threshold"}
+    assert list(result.findings.charts[0].plot.data["base_condition"]) == ["zero-shot"]
+    assert result.findings.answer.helped == "No"
     assert table.loc["majority-class", "kind"] == "baseline"
     assert table.loc["majority-class", "accuracy"] == pytest.approx(2 / 3)
     assert "majority-class" not in {export.key.name for export in result.exports}
@@ -219,3 +221,12 @@ def test_the_summary_counts_the_texts_that_were_cut_or_unreadable(store):
     cut, lost = (own["text"].str.len() > 1000).sum(), (own["status"] == "unreadable").sum()
     assert cut and f"cut to fit: {cut} of 100" in result.summary
     assert lost and f"unreadable: {lost} of 100" in result.summary
+
+
+def test_no_line_sets_an_interval_that_excludes_zero_beside_cannot_tell():
+    def finding(low, p):
+        return Contrast(None, None, "macro-F1", Estimate(0.03, low, 0.06), p).finding
+
+    assert finding(0.001, 0.2) == "+0.030 in macro-F1 (corrected p = 0.2), cannot tell them apart"
+    assert "interval" not in finding(-0.001, 0.04)
+    assert "interval -0.001" in finding(-0.001, 0.2) and "interval +0.001" in finding(0.001, 0.04)

@@ -1,11 +1,12 @@
 import shutil
 import socket
+import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from exports import scripted_export
-from scripted import Scripted, judge
+from scripted import Scripted, judge, noise
 
 import unstick
 from unstick.errors import UnstickError
@@ -17,7 +18,9 @@ def test_each_condition_is_a_child_run_with_what_reproduces_it(store):
     result = scripted_export(conditions="mipro", seed=4)
     parent = store.get_run(result.run_id)
     assert parent.info.status == "FINISHED"
-    assert " wins: " in parent.data.tags["mlflow.note.content"]
+    note = parent.data.tags["mlflow.note.content"]
+    assert note.startswith("Did optimization help? ")
+    assert "report.html" in note and f"unstick export {result.run_id}" in note
     assert {"results.csv", "split.csv", "best"} <= {
         a.path for a in store.list_artifacts(result.run_id)
     }
@@ -30,12 +33,52 @@ def test_each_condition_is_a_child_run_with_what_reproduces_it(store):
     assert run.data.metrics["corruption_high"] == row["corruption_high"]
     assert run.data.params["data.checksum"].startswith(run.inputs.dataset_inputs[0].dataset.digest)
     assert {"versions.dspy", "model.script", "proposer"} <= set(run.data.params)
-    curve = store.get_metric_history(run.info.run_id, "trial_score")
-    assert len(curve) == (result.tables["trials"]["condition"] == "mipro").sum() > 5
+    trials = result.tables["trials"].query("condition == 'mipro'")
+    for rows, scores in trials.groupby("rows")["score"]:
+        curve = store.get_metric_history(run.info.run_id, f"candidate_macro-f1_on_{rows}_rows")
+        assert [point.value for point in curve] == list(scores)
     files = Path(store.download_artifacts(run.info.run_id, ""))
     assert len(pd.read_parquet(files / "predictions.parquet")) == 30
+    assert len(pd.read_csv(files / "candidates.csv")) == len(trials) > 5
     assert len(pd.read_csv(files / "rescued.csv")) == row["rescued"]
     assert (files / "prompt.txt").read_text().endswith("Text: {text}\nAnswer:")
+
+
+def test_runs_appear_as_they_happen_for_every_seed_and_outlast_a_crash(store):
+    seen = []
+
+    def script(prompt, words):
+        if "Definition" in prompt:
+            seen.extend(store.search_runs(["1"], "tags.level = 'condition'"))
+            raise RuntimeError
+        time.sleep(0.01)
+        return judge()(prompt, words)
+
+    with pytest.raises(RuntimeError):
+        scripted_export(Scripted(script), "definition")
+    assert sorted(run.info.status for run in seen) == ["FINISHED", "FINISHED", "RUNNING"]
+    for run in store.search_runs(["1"], "params.base_condition = 'zero-shot'"):
+        assert run.info.end_time - run.info.start_time > 900 and run.data.metrics["macro_f1"]
+
+    result = scripted_export(conditions="few-shot", repeats=2)
+    runs = store.search_runs(["1"], f"tags.mlflow.parentRunId = '{result.run_id}'")
+    assert len({run.info.run_name for run in runs}) == 8
+    assert all(run.info.run_name.endswith(run.data.params["seed"]) for run in runs)
+
+
+def test_a_run_has_traces_of_a_rescued_and_a_corrupted_item(store):
+    def script(prompt, words):
+        return judge(bias=noise(prompt))(prompt, words)
+
+    scripted_export(model := Scripted(script), "few-shot", test_size=150)
+    [run] = store.search_runs(["1"], "params.condition = 'few-shot'")
+    traces = {
+        t.info.tags["fate"]: t for t in store.search_traces(locations=["1"], run_id=run.info.run_id)
+    }
+    [span] = traces["rescued"].data.spans
+    assert span.inputs["messages"][0]["content"] in model.asked
+    assert span.outputs["choices"][0]["message"]["content"] == traces["rescued"].info.tags["gold"]
+    assert traces["corrupted"].info.tags["zero_shot"] == traces["corrupted"].info.tags["gold"]
 
 
 def test_a_live_job_is_left_alone_by_another(store):

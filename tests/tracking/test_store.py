@@ -1,5 +1,6 @@
 import shutil
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 from exports import scripted_export
@@ -31,7 +32,7 @@ def test_prompts_go_to_the_registry_that_is_set(store, empty_store, tmp_path, mo
     monkeypatch.setenv("MLFLOW_REGISTRY_URI", registry)
     unstick.export(output="mine", register=True)
     assert len(MlflowClient(registry, registry).search_prompts()) == 1
-    assert not store.search_prompts()
+    assert "unstick-dataframe" not in [prompt.name for prompt in store.search_prompts()]
 
 
 @pytest.mark.parametrize("uri", ["databricks", "databricks://profile"])
@@ -44,7 +45,8 @@ def test_databricks_needs_an_experiments_path(uri, monkeypatch):
 
 def test_the_ui_of_databricks_is_its_own(monkeypatch, capsys):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "databricks")
-    monkeypatch.setattr(ui, "connect", lambda: (None, "7"))
+    monkeypatch.setattr(ui, "connect", lambda create: (MagicMock(), "7"))
+    monkeypatch.setattr(ui, "save_view", lambda *given: None)
     monkeypatch.setattr(
         "mlflow.utils.databricks_utils.get_databricks_host_creds",
         lambda uri: SimpleNamespace(host="https://workspace.example/"),

@@ -79,7 +79,7 @@ def test_the_main_job_on_a_real_model_and_again_from_the_cache(store, capsys):
     first, shown = pd.read_csv("out/results.csv"), capsys.readouterr()
     assert "model-written and model-labelled" in shown.err
     assert all(
-        part in shown.out for part in ("AUROC", "majority-class", "validation rows", "unstick ui")
+        part in shown.out for part in ("Did optimization help?", "majority-class", "unstick ui")
     )
     assert list(first.columns[:12]) == [
         "dataset",

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import cycle
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from unstick.evaluation.keys import MAJORITY, REFERENCE
 from unstick.tracking.findings import FIGURES, Chart, Plot
 
 # Okabe and Ito's palette and some of Tol's, less those that are lost on white or on black.
@@ -55,6 +56,13 @@ def draw(chart: Chart, colours: Mapping[str, str]) -> dict[str, bytes]:
             figure.savefig(file := io.BytesIO(), format=kind, dpi=200)
             images[kind] = file.getvalue()
     return images
+
+
+def condition_colours(names: Iterable[str]) -> dict[str, str]:
+    """A colour for each Condition, in the order that they ran. The two references are grey."""
+    grey = dict.fromkeys([REFERENCE, MAJORITY], COLOURS[0])
+    others = (name for name in dict.fromkeys(names) if name not in grey)
+    return grey | dict(zip(others, cycle(COLOURS[1:])))
 
 
 def width_of(plot: Plot) -> float:

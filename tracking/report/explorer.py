@@ -44,7 +44,9 @@ def explorer_data(
             unfixed[reference] -= set(fates["rescued"])
         said = own["prediction"].where(now.valid, "(" + own["status"] + ")")
         confidence = (100 * own["confidence"].fillna(0)).round().astype(int).tolist()
-        about = {"name": row["name"], "dataset": key.dataset, "reference": reference}
+        about = {name: row[name] for name in ("name", "dataset", "colour")} | {
+            "reference": reference
+        }
         conditions.append(about | fates | {"answers": numbered(said), "confidence": confidence})
     for reference, decisions in unfixed.items():
         conditions[reference]["unfixed"] = sorted(decisions)

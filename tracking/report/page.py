@@ -1,7 +1,6 @@
 """The report, which is one file that opens offline, and its opening for a notebook."""
 
 from base64 import b64encode
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,11 @@ import pandas as pd
 from unstick.data.formats.spreadsheet import flattened
 from unstick.evaluation import answer
 from unstick.evaluation.glossary import TERMS, in_plain_words, measure_name
-from unstick.evaluation.keys import BASELINE, KEY, REFERENCE, with_zero_shot
+from unstick.evaluation.keys import BASELINE, KEY, with_zero_shot
 from unstick.evaluation.standing import Standing
 from unstick.programs.predictions import Outcome
 from unstick.tracking.findings import FIGURES, Chart, Findings
-from unstick.tracking.report.drawing import COLOURS, draw, for_dark_pages, width_of
+from unstick.tracking.report.drawing import condition_colours, draw, for_dark_pages, width_of
 from unstick.tracking.report.explorer import explorer_data
 from unstick.tracking.report.prompts import prompt_sections
 from unstick.tracking.templating import template
@@ -92,7 +91,7 @@ def _rows(findings: Findings) -> pd.DataFrame:
     names = rows["condition"]
     for part in (part for part in ("model", "dataset") if rows[part].nunique() > 1):
         names = names + " · " + rows[part]
-    colours = dict(zip(dict.fromkeys([REFERENCE, *rows["base_condition"]]), cycle(COLOURS)))
+    colours = condition_colours(rows["base_condition"])
     about = list(map(in_plain_words, rows.to_dict("records")))
     return rows.assign(name=names, about=about, colour=rows["base_condition"].map(colours))
 

@@ -18,6 +18,7 @@ from unstick.programs.program import Program
 from unstick.tracking.exports.export import CONDITIONS, Export
 from unstick.tracking.findings import RUN_ID, Findings
 from unstick.tracking.folder import save
+from unstick.tracking.report.drawing import condition_colours
 from unstick.tracking.runs.contents import RunLogger
 from unstick.tracking.runs.prompts import register_prompt
 from unstick.tracking.runs.store import connect, explain, explained, on_databricks
@@ -132,6 +133,10 @@ class ParentRun:
             parts = key.name, key.model if is_shared else short, key.dataset, f"seed {seed}"
             plain = self._children.get((key.sibling(key.condition), seed))
             tags = {"level": "condition", "kind": kind, PARENT: self.id}
+            colours = condition_colours(
+                [*(own.condition for own, _ in self._children), key.condition]
+            )
+            tags["mlflow.runColor"] = colours[key.condition]
             started = plain.info.start_time if plain else None
             self._children[key, seed] = self._start(" · ".join(parts), tags, started)
         return self._children[key, seed]

@@ -6,22 +6,24 @@ from typing import Any
 from unstick.tracking.runs.parent import PARENT
 
 VIEW = "unstick"
-METRICS = ("macro_f1", "rescue", "corruption", "auroc", "accuracy")
+METRICS = ("macro_f1", "rescue", "corruption")
 
 
 def save_view(client: Any, experiment: str, parent: str) -> None:
-    columns = ["tags.`kind`", *(f"metrics.`{name}`" for name in METRICS), "tags.`winner`"]
+    columns = ["tags.`kind`", *(f"metrics.`{name}`" for name in METRICS)]
+    # Widths hold only for the columns whose order is given.
+    widths = {"attributes.`Run Name`": 280} | dict.fromkeys(columns, 112)
     section = {"metricSectionId": VIEW, "deleted": False, "isGenerated": False}
     charts: list[dict[str, Any]] = [
-        {"uuid": name, "type": "BAR", "metricKey": name, **section} for name in METRICS[:3]
+        {"uuid": name, "type": "BAR", "metricKey": name, **section} for name in METRICS
     ]
     view = {
         "searchFilter": f"tags.`{PARENT}` = '{parent}'",
         "orderByKey": "metrics.`macro_f1`",
         "orderByAsc": False,
-        "selectedColumns": ["attributes.`Duration`", *columns],
-        "columnWidths": dict.fromkeys(columns, 105) | {"attributes.`Run Name`": 400},
-        "runsExpanded": {parent: True},
+        "selectedColumns": [*columns, "attributes.`Duration`"],
+        "columnOrder": list(widths),
+        "columnWidths": widths,
         "runsHiddenMode": "SHOW_ALL",
         "compareRunSections": [
             {"uuid": VIEW, "name": "Conditions", "display": True, "cardHeight": 560}
