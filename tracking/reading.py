@@ -32,6 +32,8 @@ def read_folder(folder: Path) -> Findings:
     if (folder / "items.csv").is_file():
         items = pd.read_csv(folder / "items.csv", dtype="str", na_filter=False)
         tables["items"] = items.map(restored)
+    # Runs of 0.1.0 stored only each trial's score.
+    tables["trials"] = tables["trials"].reindex(columns=[*KEY, "trial", "score", "rows", "prompt"])
     if "base_condition" not in (results := tables["results"]):
         # Runs of 0.1.0 stored only the shown name.
         results["base_condition"] = results["condition"].str.removesuffix(THRESHOLD)

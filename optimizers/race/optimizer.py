@@ -30,8 +30,8 @@ RUNGS = 3
 # seldom do harm, as other changes may.
 PRUNE_BELOW, TO_KEEP, TO_KEEP_EXAMPLES = 0.3, 0.8, 0.6
 # The share of the log loss that any change must gain, and that each doubling of the prompt must:
-# where it is computed once and free, and where it is computed or paid for with every item.
-LEAST_GAIN, SHARED_PRICE, FULL_PRICE = 0.005, 0.005, 0.03
+# where tokens are free, and where they are billed.
+LEAST_GAIN, FREE_PRICE, BILLED_PRICE = 0.005, 0.005, 0.03
 NO_WRITER = "No model wrote rules for it. --proposer names one that can."
 
 
@@ -145,8 +145,8 @@ def _price(candidate: PromptProgram, rival: PromptProgram) -> float:
     """The gain that makes up for a longer prompt."""
     model = candidate.model
     ours, theirs = (fixed_tokens(own.fitted_prompt, model) for own in (candidate, rival))
-    is_free = model.shares_prefix and model.estimate(1, 1000) == 0
-    return LEAST_GAIN + (SHARED_PRICE if is_free else FULL_PRICE) * max(math.log2(ours / theirs), 0)
+    is_free = model.estimate(1, 1000) == 0
+    return LEAST_GAIN + (FREE_PRICE if is_free else BILLED_PRICE) * max(math.log2(ours / theirs), 0)
 
 
 def _rule_trial(change: Change, kept: bool, result: Comparison) -> RuleTrial:

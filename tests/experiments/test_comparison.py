@@ -148,7 +148,7 @@ def test_a_model_that_mostly_fails_stops_the_run_early_with_the_cause(store):
     with pytest.raises(UnstickError, match=r"32 of 32.*refused.*rather not"):
         run(None, "definition", model=model)
     assert len(model.asked) == 32
-    assert [found.info.status for found in store.search_runs(["1"])] == ["FAILED"]
+    assert [found.info.status for found in store.search_runs(["1"])] == ["FAILED"] * 2
 
 
 def by_name(prompt, words):

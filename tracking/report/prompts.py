@@ -22,7 +22,7 @@ def prompt_sections(tables: dict[str, pd.DataFrame], rows: pd.DataFrame) -> list
         is_compared = start and row["start"] != row["condition"] and row["kind"] != "trained"
         # Of a candidate's trials, the one on the most rows says the most.
         trials = rows_of(tables["trials"], row).sort_values("rows", kind="stable")
-        trials = trials.drop_duplicates("prompt", keep="last")
+        trials = trials.dropna(subset="prompt").drop_duplicates("prompt", keep="last")
         candidates = [
             trial | {"changes": [p for p in diff(start, trial["prompt"]) if p[0] != "same"]}
             for trial in trials[-MOST_CANDIDATES:].sort_values("trial").to_dict("records")

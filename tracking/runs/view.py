@@ -12,7 +12,8 @@ METRICS = ("macro_f1", "rescue", "corruption")
 def save_view(client: Any, experiment: str, parent: str) -> None:
     columns = ["tags.`kind`", *(f"metrics.`{name}`" for name in METRICS)]
     # Widths hold only for the columns whose order is given.
-    widths = {"attributes.`Run Name`": 280} | dict.fromkeys(columns, 112)
+    widths = {"attributes.`Run Name`": 235, "runDateAndNestInfo": 100}
+    widths |= dict.fromkeys(columns, 100)
     section = {"metricSectionId": VIEW, "deleted": False, "isGenerated": False}
     charts: list[dict[str, Any]] = [
         {"uuid": name, "type": "BAR", "metricKey": name, **section} for name in METRICS

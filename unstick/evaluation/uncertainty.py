@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 from scipy.special import gammaincinv, ndtri, stdtrit
-from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from unstick.objectives import Floats, Objective
@@ -114,8 +113,10 @@ def p_value(after: Floats, before: Floats, objective: Objective) -> float:
 
 
 def corrected(p_values: list[float]) -> list[float]:
-    """Holm's correction for the number of comparisons."""
-    return list(multipletests(p_values, method="holm")[1]) if p_values else []
+    """Holm's correction for their number. statsmodels' collects garbage, for half a second."""
+    order = np.argsort(p_values)
+    scaled = np.take(p_values, order) * np.arange(len(order), 0, -1)
+    return list(np.maximum.accumulate(scaled).clip(max=1)[order.argsort()])
 
 
 def detectable_difference(items: int) -> float:
