@@ -9,6 +9,8 @@ from typing import Any
 import pandas as pd
 
 from unstick.data.dataset import Dataset
+from unstick.data.splits.plan import Plan
+from unstick.data.wording import listed
 from unstick.evaluation import breakdowns
 from unstick.evaluation.answer import Answer
 from unstick.evaluation.cautions import cautions
@@ -16,12 +18,15 @@ from unstick.evaluation.coders import coder_tables
 from unstick.evaluation.keys import KEY, Key
 from unstick.evaluation.verdict import Verdict
 from unstick.experiments.conditions import Condition, choose_conditions
+from unstick.experiments.inputs import hash_of_test_items
 from unstick.experiments.preview import Job, preview
 from unstick.experiments.result import Result
 from unstick.experiments.study import Study
 from unstick.experiments.tables import tabulate
 from unstick.objectives import Objective
+from unstick.programs.state import own_class
 from unstick.settings import Settings
+from unstick.task import Learnt
 from unstick.tracking.exports.export import BEST, BEST_PROMPT, Export
 from unstick.tracking.findings import Findings
 from unstick.tracking.report.charts import comparison_charts
@@ -67,15 +72,27 @@ def judged(
 def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
     runs = study.run(jobs, to_ship=True)
     tables, predictions = tabulate(study.first_seed_runs)
+    if len(columns := tables["items"].filter(regex="^column:").columns):
+        names = listed(name.partition(":")[2] for name in columns)
+        study.note(f"The report and MLflow hold the test items' common values of {names}.")
     if study.settings.repeats > 1:
         tables["repeats"] = pd.concat(
             tabulate([run])[0]["results"].assign(seed=run.entries[0].setup.seed) for run in runs
         )
         tables["results"] = breakdowns.with_spread(tables["results"], tables["repeats"])
-    best = str(study.out / BEST)
-    command = ["annotate", "corpus.csv", "--program", best, "--output", "labelled.csv"]
+
+    def command(winner: pd.Series) -> list[str]:
+        entries = ((run.key(entry), entry) for run in runs for entry in run.entries)
+        name = own_class(next(entry for key, entry in entries if key == Key.of(winner)).program)
+        program = [
+            "--program",
+            str(study.out / BEST),
+            *["--module", f"FILE.py:{name}"] * bool(name),
+        ]
+        return ["annotate", "corpus.csv", *program, "--output", "labelled.csv"]
+
     findings = study.findings([], tables, predictions)
-    findings, verdict = judged(findings, jobs[0].setup.objective, lambda winner: command)
+    findings, verdict = judged(findings, jobs[0].setup.objective, command)
     if "disputed" in predictions:
         findings.tables.update(
             coder_tables(runs[0].dataset, tables["results"], predictions, verdict.winner)
@@ -83,18 +100,17 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
     if len(runs[0].plan.splits) > 1:
         study.notes += [verdict.on_choosing, "Prompts are shown as shipped: fitted on all rows."]
     elif "rules" in tables:
-        _save_rules(findings, verdict)
+        _save_rules(findings, verdict, runs[0].plan)
     return findings, _exports(study, verdict)
 
 
-def _save_rules(findings: Findings, verdict: Verdict) -> None:
-    """Add the kept rules to the saved Task.
-
-    Cross-validation tests on every row, so a later run would have seen its test items in them.
-    """
+def _save_rules(findings: Findings, verdict: Verdict, plan: Plan) -> None:
+    """Add the rules that were learnt and kept to the saved Task."""
     rules, [(name, task)] = findings.tables["rules"], findings.tasks.items()
     kept = rules["rule"][rules["kept"] & (rules["model"] == verdict.best_prompt["model"])]
-    findings.tasks[name] = task.model_copy(update={"rules": [*dict.fromkeys([*task.rules, *kept])]})
+    if new := [rule for rule in kept if rule not in task.rules]:
+        learnt = Learnt(rules=new, test_items=hash_of_test_items(plan))
+        findings.tasks[name] = task.model_copy(update={"learnt": learnt})
 
 
 def _exports(study: Study, verdict: Verdict) -> list[Export]:

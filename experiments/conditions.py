@@ -84,6 +84,10 @@ def _student_with_examples(setup: Setup) -> Program:
     return student.varied(examples=examples) if student.predict else student
 
 
+def _race_at_most(setup: Setup) -> Program:
+    return _many_shot(setup) if setup.model.shares_prefix else _student_with_examples(setup)
+
+
 def _optimizer(place: str, **options: Any) -> Callable[[Setup], Program]:
     """The function at `module:name` in `optimizers/`, imported when it first runs."""
     return lambda setup: resolve_name(f"unstick.optimizers.{place}")(setup, **options)
@@ -119,7 +123,11 @@ BUILT_IN = [
     _search("gepa", "stock.gepa:gepa"),
     _search("simba", "stock.simba:simba"),
     _search("infer-rules", "stock.infer_rules:infer_rules"),
-    replace(_search("race", "race.optimizer:race"), search_calls=lambda s: RACE_CALLS[s.effort]),
+    replace(
+        _search("race", "race.optimizer:race"),
+        typical=_race_at_most,
+        search_calls=lambda s: RACE_CALLS[s.effort],
+    ),
     Condition("retrieval", "trained", _optimizer("retrieval:retrieval"), start="definition"),
     Condition("supervised", "trained", _optimizer("supervised:supervised"), uses_model=False),
     Condition(

@@ -1,5 +1,6 @@
 """From a user's settings to Datasets and their splits."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from unstick.data.splits.additions import read_sheet, with_training
 from unstick.data.splits.plan import DEFAULT_SIZE, Plan, plan_splits, unlabelled_plan
 from unstick.evaluation.uncertainty import LEAST_GROUPS, detectable_difference
 from unstick.settings import Settings, several
-from unstick.task import Task
+from unstick.task import Learnt, Task
 
 
 def read_task(task: Task | str | Path) -> Task:
@@ -51,6 +52,17 @@ def planned(dataset: Dataset, settings: Settings, sizes: tuple[int, int] | None,
     return plan
 
 
+def hash_of_test_items(plan: Plan) -> str:
+    ids = sorted(id_ for split in plan.splits for id_ in split.test["id"])
+    return hashlib.sha256("\0".join(ids).encode()).hexdigest()[:16]
+
+
+def task_for(dataset: Dataset, plan: Plan) -> Task:
+    """The Dataset's Task, less any rules that may have been learnt from this Plan's test items."""
+    is_safe = dataset.task.learnt.test_items == hash_of_test_items(plan)
+    return dataset.task if is_safe else dataset.task.model_copy(update={"learnt": Learnt()})
+
+
 def notes_on(dataset: Dataset, plan: Plan) -> list[str]:
     items = sum(len(split.test) for split in plan.splits)
     each = " in a fold," if len(plan.splits) > 1 else ""
@@ -65,4 +77,6 @@ def notes_on(dataset: Dataset, plan: Plan) -> list[str]:
         notes.append(f"The test items fall in {groups:,} groups, so it may detect less.")
     if 0 < groups < LEAST_GROUPS:
         notes.append("So few give no interval, and no comparison can tell.")
+    if dataset.task.learnt.rules and not task_for(dataset, plan).learnt.rules:
+        notes.append("The learnt rules are left out: they may come from these test items.")
     return [f"{dataset.name}: {note}" for note in notes]

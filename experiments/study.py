@@ -15,7 +15,7 @@ from unstick.data.splits.plan import Plan
 from unstick.errors import UnstickError
 from unstick.evaluation.keys import REFERENCE, Key
 from unstick.experiments.conditions import Condition
-from unstick.experiments.inputs import load, notes_on, planned
+from unstick.experiments.inputs import load, notes_on, planned, task_for
 from unstick.experiments.preview import Job
 from unstick.experiments.result import Result
 from unstick.experiments.runner import run_condition
@@ -110,7 +110,7 @@ class Study:
             for dataset, chosen, objective, seed, plan in plans:
                 self._check_fit(dataset, plan, model, chosen)
                 setup = Setup(
-                    task=dataset.task,
+                    task=task_for(dataset, plan),
                     model=model,
                     train=plan.splits[0].train,
                     objective=objective,

@@ -19,16 +19,16 @@ from unstick.programs.trained.panel import Panel
 FEWEST_ANSWERS = 100
 
 
-def distil(teacher: Program, sample: Sequence[Item], max_loss: float) -> Program:
+def distil(program: Program, sample: Sequence[Item], max_loss: float) -> Program:
     """A Cascade that is expected to lose at most `max_loss` of the teacher's macro-F1.
 
     `sample` holds distinct texts, drawn at random. The loss is bounded out of fold, by the
-    teacher's own probabilities. A teacher that answers too few of the texts is returned itself.
+    teacher's own probabilities. Where that would save no call, the Program is returned itself.
     """
-    teacher = teacher.always_asking() if isinstance(teacher, Panel) else teacher
+    teacher = program.always_asking() if isinstance(program, Panel) else program
     task, scores = teacher.task, teacher.score(sample)
     if scores.valid.sum() < FEWEST_ANSWERS:
-        return teacher
+        return program
     items = list(compress(sample, scores.valid))
     beliefs = teacher.beliefs(scores.probabilities[scores.valid])
     features = TextFeatures.fit(items)
@@ -41,4 +41,6 @@ def distil(teacher: Program, sample: Sequence[Item], max_loss: float) -> Program
     objective = Objective(multilabel=task.multilabel)
     margin = deferral_margin(student.probabilities, beliefs, rule, objective, max_loss)
     asked = float((rule.gaps(student.probabilities) < margin).mean())
+    if asked >= (program.policy.asked_share if isinstance(program, Panel) else 1):
+        return program
     return Cascade(teacher, features, student.readout, margin, asked).with_rule(rule)

@@ -44,6 +44,10 @@ class Plot:
     #: The name and slope of a dashed line through the origin.
     guide: tuple[str, float] | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        return bool(self.data.empty or self.data.filter([self.x, self.y]).isna().any(axis=1).all())
+
 
 @dataclass(frozen=True)
 class Chart:

@@ -81,7 +81,7 @@ def export(
     from unstick.tracking.exports.copying import export_summary
 
     where = unstick.export(run, output=output, condition=condition, model=model, register=register)
-    print(export_summary(output.expanduser(), where if register else None))
+    print(export_summary(output.expanduser(), where if register else None, bool(condition)))
 
 
 @command

@@ -130,12 +130,12 @@ def _conditions(rows: pd.DataFrame, result: Result) -> Table:
     table.title_justify = "left"
     table.add_column("\ncondition", no_wrap=True, max_width=LONGEST_NAME + 2)
     table.add_column("\nkind", no_wrap=True)
-    has_rules = rows["fitted"].any()
+    has_rules = result.table["fitted"].any()
     titles = [f"{measure} as\nit answers", *[f"{measure}\nfitted"] * bool(has_rules)]
     for title in [*titles, "errors fixed\n(rescue)", "answers broken\n(corruption)"]:
         table.add_column(Text(title), justify="right", no_wrap=True)
     for row in rows.to_dict("records"):
-        scores = [row["as_it_answers"], row["objective"]] if has_rules else [row["objective"]]
+        scores = [row["as_it_answers"], row["with_rule"]] if has_rules else [row["objective"]]
         changes = [
             f"{row['rescued']:,} {_percent(row['rescue']):>6}",
             f"{row['corrupted']:,} {_percent(row['corruption']):>6}",

@@ -11,6 +11,7 @@ import numpy as np
 import tomlkit
 from numpy.typing import NDArray
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -59,6 +60,21 @@ class Columns(Section):
     show: OneOrMore = []
 
 
+Rules = Annotated[
+    OneOrMore,
+    AfterValidator(
+        lambda rules: [*dict.fromkeys(filter(None, (" ".join(r.split()) for r in rules)))]
+    ),
+]
+
+
+class Learnt(Section):
+    """The rules that `race` drew from training rows, and a hash of the items that it never saw."""
+
+    rules: Rules = []
+    test_items: str = ""
+
+
 class Task(Section):
     """The concept, its definition and its labels. Of two labels, the first is the positive one."""
 
@@ -67,7 +83,7 @@ class Task(Section):
     definition: str = ""
     context: str = ""
     #: Additions to the codebook, a sentence each, which `race` checks one by one.
-    rules: OneOrMore = []
+    rules: Rules = []
     multilabel: bool = False
     threshold: float | None = Field(default=None, gt=0, le=1)
     labels: dict[str, str]
@@ -76,6 +92,7 @@ class Task(Section):
     ignore: OneOrMore = []
     prompts: dict[str, str] = {}
     definitions: dict[str, str] = {}
+    learnt: Learnt = Learnt()
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -86,11 +103,6 @@ class Task(Section):
         if len(set(names)) < len(names):
             raise ValueError("a label is listed twice")
         return dict.fromkeys(names, "")
-
-    @field_validator("rules")
-    @classmethod
-    def _one_line_each(cls, rules: list[str]) -> list[str]:
-        return list(dict.fromkeys(" ".join(rule.split()) for rule in rules if rule.strip()))
 
     @field_validator("labels")
     @classmethod
@@ -148,9 +160,10 @@ class Task(Section):
     def to_toml(self) -> str:
         # The empty keys stay, as the places for a user to fill in.
         blanks = {"format": self.format, "concept": "", "definition": "", "context": ""}
-        values = blanks | self.model_dump(exclude_defaults=True)
-        if self.rules:
-            values["rules"] = tomlkit.item(self.rules).multiline(True)
+        values: Any = blanks | self.model_dump(exclude_defaults=True)
+        for table in values, values.get("learnt", {}):
+            if "rules" in table:
+                table["rules"] = tomlkit.item(table["rules"]).multiline(True)
         return tomlkit.dumps(values)
 
 

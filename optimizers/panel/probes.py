@@ -67,7 +67,8 @@ def _logistic(block: Block, gold: Flags | Floats, folds: NDArray[np.intp]) -> tu
         regression = LogisticRegression(C=LOGISTIC_STRENGTH, max_iter=300)
         regression.fit(block[rows], gold[rows].argmax(axis=1))
         found = np.zeros((block.shape[1], gold.shape[1]))
-        found[:, regression.classes_] = regression.coef_.T
+        # Of two classes, only the second has weights.
+        found[:, regression.classes_[-len(regression.coef_) :]] = regression.coef_.T
         return found
 
     scores, folds = np.zeros(gold.shape), folds % LOGISTIC_FOLDS

@@ -21,7 +21,7 @@ from unstick.programs.prompted import PromptProgram
 from unstick.programs.prompts.adapter import ONE_LABEL
 from unstick.programs.prompts.prompt import LAYOUTS
 
-OWN, MINED, WRITTEN = "yours", "mined", "written"
+OWN, EARLIER, MINED, WRITTEN = "yours", "an earlier run", "mined", "written"
 WRITTEN_RULES = 4
 # The most telling examples give their gold label about this probability: they are wrong, but not
 # so surely that the label itself is in doubt.
@@ -43,7 +43,8 @@ class Changes:
         self, start: PromptProgram, rows: pd.DataFrame, objective: Objective, asked: int, seed: int
     ) -> None:
         self._start, self._seed = start, seed
-        self._rows = interleaved(rows.sample(frac=1, random_state=seed), start.task)
+        self._shuffled = rows.sample(frac=1, random_state=seed)
+        self._rows = interleaved(self._shuffled, start.task, long_last=False)
         # A text that gets no answer is no error to learn from, and no example to show.
         valid = start.score(self._rows[:asked]).valid
         self._asked = self._rows[:asked][valid] if valid.any() else self._rows[:asked]
@@ -55,7 +56,8 @@ class Changes:
 
     def few_examples(self) -> Iterator[Change]:
         if not self._start.predict.demos:
-            yield self._showing(self._rows[: example_count(self._start.task)])
+            task, shuffled = self._start.task, self._shuffled
+            yield self._showing(interleaved(shuffled, task)[: example_count(task)])
 
     def many_examples(self) -> Iterator[Change]:
         """The most that may be shown and then a third of that, from the confused labels first."""
@@ -85,14 +87,16 @@ class Changes:
     def rules(self, program: PromptProgram, writer: Model | None) -> Iterator[Change]:
         """The Task's own, and then mined and written ones in turn, in `program`'s answer words."""
         yield from (_adding(rule, OWN) for rule in program.task.rules)
+        yield from (_adding(rule, EARLIER) for rule in program.task.learnt.rules)
         believed = np.full(self._gold.shape, np.nan)
         believed[: len(self._asked)] = self._believed
         mined = mined_rules(list(self._rows["text"]), self._gold, believed, program.style.words)
         about = self._asked, self._chosen, WRITTEN_RULES, self._seed
         written = written_rules(writer, program, *about) if writer else []
         sides = [_adding(r, MINED) for r in mined], [_adding(r, WRITTEN) for r in written]
+        known = {*program.task.rules, *program.task.learnt.rules}
         learnt = filter(None, chain.from_iterable(zip_longest(*sides)))
-        yield from (change for change in learnt if change.rule not in program.task.rules)
+        yield from (change for change in learnt if change.rule not in known)
 
     def _showing(self, rows: pd.DataFrame) -> Change:
         examples = [*self._start.predict.demos, *as_examples(rows)]

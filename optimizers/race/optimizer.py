@@ -21,7 +21,7 @@ from unstick.programs.program import RuleTrial, Trial
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.prompts.window import fixed_tokens
 
-LEAST_CALLS = 100
+LEAST_CALLS, LEAST_HELD_OUT = 100, 10
 # Shares of the budget: for the start on the rows that changes are drawn from, for the start on the
 # held-out rows, and the most for one candidate.
 DRAWN, HELD_OUT, CANDIDATE = 0.16, 0.19, 0.1
@@ -71,6 +71,8 @@ class Race(Optimizer):
         self.require(start, start.has_one_predictor, "a module with one predictor")
         rows = rows[~start.shows(rows)].sample(frac=1, random_state=self.seed)
         held = fold_numbers(rows, start.task, 3, self.seed) == 0
+        if held.sum() < LEAST_HELD_OUT:
+            return finished(start, start, [], "", "There are too few rows to check a change on.")
         writer = Proposer.choose(self.proposer, start.model).model
         drawn, held_out, most = (int(part * self.budget) for part in (DRAWN, HELD_OUT, CANDIDATE))
 
@@ -87,7 +89,10 @@ class Race(Optimizer):
             climb.try_each(changes.many_examples(), self.budget)
             rule = holdout.rule(climb.best, climb.best_sample)
 
-        notes = [*_on_rules(climb.rules, start.task.rules), *([] if writer else [NO_WRITER])]
+        notes = [
+            *_on_rules(climb.rules, climb.untried_rules, start.task.rules),
+            *([] if writer else [NO_WRITER]),
+        ]
         proposer = writer.name if writer else ""
         found = finished(start, climb.best, climb.trials, proposer, *notes, rules=climb.rules)
         return found.with_rule(rule)
@@ -100,20 +105,23 @@ class _Climb:
         self.best, self.best_sample = start, holdout.sample(len(holdout.rows))
         self._holdout, self._meter = holdout, meter
         most = min(most, len(holdout.rows))
-        self._rungs = sorted({math.ceil(most * step / RUNGS) for step in range(1, RUNGS + 1)})
+        sizes = (math.ceil(most * step / RUNGS) for step in range(1, RUNGS + 1))
+        self._rungs = sorted({max(size, LEAST_HELD_OUT) for size in sizes})
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         pruner = optuna.pruners.ThresholdPruner(lower=PRUNE_BELOW)
         self._study = optuna.create_study(direction="maximize", pruner=pruner)
         own = holdout.compare(start, start, self.best_sample)
         self.trials = [Trial(start.describe(), own.score, own.rows)]
         self.rules: list[RuleTrial] = []
+        self.untried_rules = 0
 
     def try_each(self, changes: Iterable[Change], calls: int) -> None:
         """As many as there are calls for. Those that were made already count too."""
         for change in changes:
             # The best prompt so far may have to answer the rows that a rule is about, too.
             if self._meter.answers + self._most_calls(change) > calls:
-                return
+                self.untried_rules += bool(change.rule)
+                continue
             candidate = change.apply(self.best)
             if candidate.fits and candidate.describe() not in {t.prompt for t in self.trials}:
                 self._try(change, candidate)
@@ -155,12 +163,11 @@ def _rule_trial(change: Change, kept: bool, result: Comparison) -> RuleTrial:
     )
 
 
-def _on_rules(tried: list[RuleTrial], own: list[str]) -> list[str]:
-    if not tried and not own:
-        return []
+def _on_rules(tried: list[RuleTrial], untried: int, own: list[str]) -> list[str]:
     notes = [f"It kept {sum(r.kept for r in tried)} of the {counted(len(tried), 'rule')} it tried."]
+    if untried:
+        notes.append(f"Its calls ran out before {counted(untried, 'other')}: raise --effort.")
     if own:
-        yours = [trial.kept for trial in tried if trial.source == OWN]
-        untried = f", and {len(own) - len(yours)} found no room or calls" * (len(yours) < len(own))
-        notes.append(f"Of your {counted(len(own), 'rule')}, {sum(yours)} helped{untried}.")
-    return notes
+        helped = sum(trial.kept for trial in tried if trial.source == OWN)
+        notes.append(f"Of your {counted(len(own), 'rule')}, {helped} helped.")
+    return notes if tried or untried else []

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unstick.models.base import Model, Sampling
+from unstick.models.base import Model, Reply, Sampling
 from unstick.objectives import Flags
 from unstick.optimizers.proposer import codebook
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.trained.features import NGRAMS
-from unstick.task import sentences
 
 ERRORS_A_RULE, CHARACTERS_SHOWN, RULE_TOKENS = 5, 200, 60
 REQUEST = """{codebook}
@@ -51,7 +50,7 @@ def written_rules(
         for batch in sorted(batches, key=len, reverse=True)[:count]
     ]
     replies = writer.generate(prompts, Sampling(RULE_TOKENS, seed=seed))
-    rules = (_one_rule(reply.text, reply.cut_off) for reply in replies if reply.status == "ok")
+    rules = (_one_rule(reply, program.style.words) for reply in replies if reply.status == "ok")
     return list(dict.fromkeys(filter(None, rules)))
 
 
@@ -59,11 +58,11 @@ def _as_words(labels: Flags, words: Sequence[str]) -> Any:
     return np.array([" and ".join(np.compress(row, words)) or "none" for row in labels])
 
 
-def _one_rule(reply: str, cut_off: bool) -> str:
-    """The first whole sentence that is no heading and holds no placeholder, if there is one."""
-    lines = (re.sub(r'^"(.*\.)"$', r"\1", line.strip()) for line in reply.splitlines())
-    found = [one for line in lines for one in sentences(line.replace("**", ""))]
-    whole = (
-        one.strip("-* ").removeprefix("Rule:").strip() for one in found[: len(found) - cut_off]
-    )
-    return next((one for one in whole if len(one) > 10 and one[-1] != ":" and "{" not in one), "")
+def _one_rule(reply: Reply, words: Sequence[str]) -> str:
+    """The first line that names an answer, up to the end of the sentence that does."""
+    answer = "|".join(map(re.escape, words))
+    text = reply.text.replace("**", "") + "\n" * (not reply.cut_off)
+    # A full stop ends the sentence only before a capital, so that "e.g." does not.
+    found = re.search(rf"(?m)^.*?(?i:(?<!\w)(?:{answer})(?!\w)).*?(?:\.(?= [A-Z])|(?<!:)\n)", text)
+    rule = found[0].strip("-* \n").removeprefix("Rule:").strip() if found else ""
+    return "" if "{" in rule else re.sub(r'^"(.*\.)"$', r"\1", rule)

@@ -9,6 +9,7 @@ from exports import scripted_export
 from scripted import TASK, Scripted, chat, judge
 
 from unstick.display import show
+from unstick.evaluation.answer import Answer
 from unstick.evaluation.contrasts import Contrast
 from unstick.evaluation.majority import majority_predictions, majority_row
 from unstick.evaluation.standing import standing
@@ -230,3 +231,8 @@ def test_no_line_sets_an_interval_that_excludes_zero_beside_cannot_tell():
     assert finding(0.001, 0.2) == "+0.030 in macro-F1 (corrected p = 0.2), cannot tell them apart"
     assert "interval" not in finding(-0.001, 0.04)
     assert "interval -0.001" in finding(-0.001, 0.2) and "interval +0.001" in finding(0.001, 0.04)
+
+
+def test_optimization_helped_where_only_an_optimized_prompt_beats_guessing():
+    guessing = {name: (right(0.5), [0.4]) for name in START}
+    assert Answer.of(verdict_on(guessing | PROMPT), "").helped == "Yes"

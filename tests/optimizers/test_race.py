@@ -49,11 +49,15 @@ def test_it_mines_the_words_that_the_model_misses_within_its_budget():
 
 def test_a_written_rule_stays_only_if_it_helps_and_a_harmful_one_is_dropped_early():
     requests = []
-    helpful = "A message with a hidden meaning is toxic."
+    helpful = 'A hidden meaning, e.g. "ez", is toxic.'
 
     def write(prompt, seed):
         requests.append(prompt)
-        return f"**Rule:** {helpful} This fixes it." if len(requests) % 2 else "Do HARM always."
+        return (
+            f"Sure! Here it is.\n**Rule:** {helpful} This fixes it."
+            if len(requests) % 2
+            else "HARM is always toxic."
+        )
 
     def script(prompt, words):
         text = text_in(prompt)
@@ -66,7 +70,7 @@ def test_a_written_rule_stays_only_if_it_helps_and_a_harmful_one_is_dropped_earl
     found = race(script, rows, proposer=Scripted(None, "test/writer", write))
     assert found.style.rules == (helpful,)
     tried = {trial.rule: trial for trial in found.search.rules}
-    assert tried["Do HARM always."].rows == tried[helpful].rows / 3
+    assert tried["HARM is always toxic."].rows == tried[helpful].rows / 3
     assert all(TASK.definition in request and "\n  But " in request for request in requests)
     # No rule is checked on a row that it was drawn from.
     checked = {text_in(prompt) for prompt in found.model.asked if helpful in prompt}
@@ -81,18 +85,25 @@ def test_a_run_says_which_of_the_users_rules_help_and_saves_the_learnt_ones(stor
     tried = result.tables["rules"]
     assert list(tried["kept"][tried["source"] == "yours"]) == [True, False]
     assert "Of your 2 rules, 1 helped." in " ".join(result.table["notes"])
-    *saved, learnt = Task.read(Path("out/task.toml")).rules
-    assert (saved, '"moron"' in learnt) == (own, True)
+    saved = Task.read(Path("out/task.toml"))
+    [learnt] = saved.learnt.rules
+    assert (saved.rules, '"moron"' in learnt) == (own, True)
     prompts = result.tables["prompts"].set_index("condition")["prompt"]
     assert ("Do HARM." in prompts["rules"], "Do HARM." in prompts["race"]) == (True, False)
     loaded = unstick.load("out/best", model=Scripted(obeys))
     assert learnt in loaded.describe() == result.best.describe()
 
+    for test_size, is_tried in (100, True), (200, False):
+        sizes["test_size"] = test_size
+        again = scripted_export(Scripted(obeys), "rules,race", chat(900), saved, **sizes)
+        assert ("an earlier run" in set(again.tables["rules"]["source"])) == is_tried
+        assert learnt not in again.tables["prompts"].set_index("condition")["prompt"]["rules"]
+
 
 def test_cross_validation_saves_no_rule_since_each_was_drawn_from_test_items(store):
     result = scripted_export(Scripted(obeys), "race", chat(450), train_size=None, test_size=None)
     assert result.tables["rules"]["kept"].any()
-    assert not Task.read(Path("out/task.toml")).rules
+    assert not Task.read(Path("out/task.toml")).learnt.rules
 
 
 def test_terms_are_found_in_unspaced_scripts_and_not_by_chance():

@@ -104,6 +104,13 @@ def test_a_store_that_fails_midway_costs_no_result(store, monkeypatch):
     assert store.get_run(result.run_id).info.status == "FAILED"
 
 
+def test_a_store_that_takes_no_traces_or_prompts_still_has_a_finished_run(store, monkeypatch):
+    monkeypatch.setattr("mlflow.tracing.client.TracingClient.log_spans", lambda *given: 1 / 0)
+    monkeypatch.setattr(type(store), "register_prompt", lambda *given: 1 / 0)
+    assert "division by zero" in scripted_export().tracking_problem
+    assert {run.info.status for run in store.search_runs(["1"])} == {"FINISHED"}
+
+
 def test_a_rerun_replaces_our_files_and_keeps_the_users(store):
     scripted_export(conditions="few-shot,definition")
     Path("out/task.toml").write_text("edited")

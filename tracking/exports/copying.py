@@ -7,6 +7,7 @@ from typing import Any
 
 from unstick.errors import UnstickError, unknown
 from unstick.evaluation.glossary import measure_name
+from unstick.evaluation.keys import THRESHOLD
 from unstick.folders import staged
 from unstick.tracking.exports.export import (
     BEST,
@@ -53,9 +54,11 @@ def export_run(run: str | None, output: Path, condition: str | None, model: str 
     return output
 
 
-def export_summary(export: Path, uri: str | None) -> str:
+def export_summary(export: Path, uri: str | None, was_named: bool) -> str:
     """What was exported and, given the URI of a registered prompt, what was registered."""
     lines = [f"Exported {_scored(export)} on {read_stored(export).dataset} to {export}."]
+    if was_named and (stored := read_stored(export)).kind != "panel" and not any(stored.shifts):
+        lines.append(f"It labels as the model answers. A name with {THRESHOLD} has a fitted rule.")
     if (beside := export / BEST_PROMPT).is_dir():
         lines.append(f"It has trained parts. The best prompt, {_scored(beside)}, is in {beside}.")
     if uri:

@@ -43,7 +43,7 @@ def count_quoted(program: Program, texts: Iterable[str]) -> int:
 
 def _wordings(program: Program) -> Iterator[str]:
     task = program.task
-    yield from (task.concept, task.definition, task.context, *task.rules)
+    yield from (task.concept, task.definition, task.context, *task.rules, *task.learnt.rules)
     for named in task.labels, task.prompts, task.definitions:
         yield from named.values()
     for _, prompt in program.named_sub_modules(PromptProgram):

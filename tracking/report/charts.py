@@ -6,7 +6,7 @@ import pandas as pd
 
 from unstick.evaluation.answer import by_condition
 from unstick.evaluation.breakdowns import by_confidence
-from unstick.evaluation.keys import REFERENCE, Key, informative, rows_of
+from unstick.evaluation.keys import BASELINE, REFERENCE, Key, informative, rows_of
 from unstick.evaluation.measures import reliability
 from unstick.programs.predictions import Outcome
 from unstick.tracking.findings import Chart, Plot
@@ -45,7 +45,7 @@ def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame
 def _fixed_and_broken(rows: pd.DataFrame) -> Chart:
     rows = rows.rename(columns={"corrupted": "breaks", "rescued": "fixes"})
     plot = Plot(rows, "breaks", "fixes", "bars", "base_condition")
-    caption = f"Every prompt has a fitted threshold. {ONLY_INFORMATIVE}"
+    caption = f"Prompts have a fitted threshold, unless one wins without. {ONLY_INFORMATIVE}"
     return Chart("fixed-and-broken", "What each does to zero-shot's answers", caption, plot)
 
 
@@ -54,9 +54,13 @@ def _quality_against_cost(rows: pd.DataFrame) -> Chart:
     cost = "dollars for 1,000 items" if priced else "prompt tokens an item"
     rows = rows.rename(columns={"cost_per_1000" if priced else "tokens_per_item": cost})
     plot = Plot(
-        rows[rows["fitted"]], cost, "macro_f1", series="base_condition", names="base_condition"
+        rows[rows["kind"] != BASELINE],
+        cost,
+        "macro_f1",
+        series="base_condition",
+        names="base_condition",
     )
-    caption = "What each condition costs to run on new texts, with its threshold fitted."
+    caption = "What each condition costs to run on new texts."
     return Chart("quality-against-cost", "Quality against cost", caption, plot)
 
 

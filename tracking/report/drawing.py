@@ -22,7 +22,7 @@ INK, PAPER, DARK_INK, DARK_PAPER = "#1b1b1b", "#fffffe", "#e8e8e8", "#16181c"
 # In points. A figure is never shown smaller, and this fits a phone.
 WIDTH, CELL = 340, 17
 MARKERS = "os^DvPX*<>"
-MOST_CELLS_WRITTEN, LONGEST_TICK = 64, 22
+MOST_CELLS_WRITTEN, LONGEST_TICK = 64, 26
 # Where a point's name may go, nearest first, and the line that leads to it.
 OFFSETS = [(side, lift) for lift in sorted(range(-84, 85, 12), key=abs) for side in (7, -7)]
 LEADER = {"arrowstyle": "-", "color": "0.7", "lw": 0.5, "shrinkA": 0}

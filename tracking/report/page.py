@@ -27,7 +27,7 @@ MOST_ROWS = 200
 def write_report(findings: Findings, folder: Path) -> None:
     """Write `report.html` into the folder, and each figure as SVG and PNG."""
     tables, rows, figures = findings.tables, _rows(findings), []
-    for chart in (chart for chart in findings.charts if len(chart.plot.data)):
+    for chart in (chart for chart in findings.charts if not chart.plot.is_empty):
         images = draw(chart, _colours(rows))
         (folder / FIGURES_FOLDER).mkdir(exist_ok=True)
         for kind, image in images.items():
@@ -58,7 +58,7 @@ def write_report(findings: Findings, folder: Path) -> None:
 def notebook_view(findings: Findings) -> str:
     """The report's opening, with the main table and the main figure."""
     rows, table = _rows(findings), next(iter(findings.tables.values()))
-    charts = [] if findings.answer else [own for own in findings.charts if len(own.plot.data)]
+    charts = [] if findings.answer else [own for own in findings.charts if not own.plot.is_empty]
     if "kind" in table:
         names = [*KEY[1:], *(name for name in FIGURES if name in table)]
         table = table[names if table["dataset"].nunique() == 1 else ["dataset", *names]]

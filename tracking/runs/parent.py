@@ -44,6 +44,7 @@ class ParentRun:
         self._children: dict[tuple[Key, int], Any] = {}
         #: The first thing that went wrong in MLflow. It stops no work.
         self.problem: str | None = None
+        self._is_whole = True
 
     def __enter__(self) -> Self:
         self._lock.acquire()
@@ -57,7 +58,7 @@ class ParentRun:
         if isinstance(error, KeyboardInterrupt | BudgetError):
             status = "KILLED"
         else:
-            status = "FINISHED" if error is None and not self.problem else "FAILED"
+            status = "FINISHED" if error is None and self._is_whole else "FAILED"
         # If the store is down, the lock's file stays, for a later job to find.
         with suppress(Exception):
             self._end_unfinished(self._owner, status)
@@ -86,7 +87,8 @@ class ParentRun:
                     if not on_databricks():
                         sides = (rows_of(findings.predictions, key, c) for c in (None, REFERENCE))
                         beside = findings.tables["items"].set_index("id")["beside"]
-                        log_traces(run, next(sides), next(sides), own, beside)
+                        with self._noting_failure(essential=False):
+                            log_traces(run, next(sides), next(sides), own, beside)
                 if (key, seed) in self._children:
                     self._client.set_terminated(
                         self._children[key, seed].info.run_id, end_time=ended
@@ -109,7 +111,8 @@ class ParentRun:
                     logger.log_condition(row)
                     self._client.set_terminated(run)
                 logger.log_standing(row, folders.get(key))
-            if not on_databricks():
+        if not on_databricks():
+            with self._noting_failure(essential=False):
                 self._register_best(rows, folders, seed)
 
     def _register_best(self, rows: list[Any], folders: dict[Key, Path], seed: int) -> None:
@@ -146,11 +149,13 @@ class ParentRun:
         return self._client.create_run(self._experiment, started, tags, name)
 
     @contextmanager
-    def _noting_failure(self) -> Iterator[None]:
+    def _noting_failure(self, essential: bool = True) -> Iterator[None]:
+        """A store may take no traces or prompts, and the run is whole without them."""
         try:
             yield
         except Exception as error:
             self.problem = self.problem or explain(error)
+            self._is_whole &= not essential
 
     def _close_abandoned(self) -> None:
         for run in self._running(f"tags.`{OWNER}` LIKE '%'"):

@@ -31,9 +31,9 @@ def log_traces(
 
     outcome, client, chosen = Outcome(own), TracingClient(tracking_uri()), dict[int, str]()
     for fate, flags in outcome.changes_from(Outcome(zero))._asdict().items():
-        found = (at for at in np.flatnonzero(flags.any(axis=1) & outcome.valid) if at not in chosen)
-        if (at := next(found, None)) is not None and len(chosen) < TRACES_A_RUN:
-            chosen[at] = FATES[fate]
+        found = [at for at in np.flatnonzero(flags.any(axis=1) & outcome.valid) if at not in chosen]
+        if found and len(chosen) < TRACES_A_RUN:
+            chosen[int(found[0])] = FATES[fate]
     for at, fate in chosen.items():
         row = own.iloc[at]
         chat = programs[row["fold"]].chat(Item(row["text"], beside[row["id"]]))

@@ -97,7 +97,7 @@ def _annotate(
     progress = Progress(settings.quiet)
     progress.say(*corpus.notes)
 
-    preview = _preview(program, corpus, progress)
+    preview = _preview(program, corpus, progress, bool(settings.max_loss))
     progress.say(corpus.describe(corpus.size))
     if settings.dry_run:
         return preview
@@ -136,7 +136,9 @@ def _distilled(program: Program, corpus: Corpus, max_loss: float, progress: Prog
     """The Program behind a classifier that it has taught, if the corpus is large enough."""
     from unstick.optimizers.distillation import distil
 
-    size = int(np.clip(corpus.size * TAUGHT_SHARE, *TAUGHT))
+    if isinstance(program, Panel) and program.policy.zero_shot_bonus:
+        raise UnstickError("--max-loss would break this panel's --max-corruption. Leave it out.")
+    size = _taught(corpus)
     sample = _distinct_sample(corpus, 2 * size)
     if program.model is None or len(sample) < 2 * size:
         progress.say("A cheap classifier would save little here, so the Program labels every text.")
@@ -148,7 +150,13 @@ def _distilled(program: Program, corpus: Corpus, max_loss: float, progress: Prog
             f"A classifier learnt from the Program's labels for {size:,} texts. It passes on about "
             f"{program.asked_share:.0%}, to lose at most {max_loss:g} of macro-F1."
         )
+    else:
+        progress.say("A classifier saves no call within that loss, so the Program labels the rest.")
     return program
+
+
+def _taught(corpus: Corpus) -> int:
+    return int(np.clip(corpus.size * TAUGHT_SHARE, *TAUGHT))
 
 
 def _distinct_sample(corpus: Corpus, size: int) -> pd.DataFrame:
@@ -203,7 +211,7 @@ def _check(
     return check_new(output.with_name(f"{output.stem}-review.csv")) if settings.review else None
 
 
-def _preview(program: Program, corpus: Corpus, progress: Progress) -> pd.DataFrame:
+def _preview(program: Program, corpus: Corpus, progress: Progress, teaches: bool) -> pd.DataFrame:
     """The rows, calls, tokens and cost of the job. Refuses a corpus that is mostly unreadable."""
     calls = tokens = 0
     model, drawn, rng = program.model, None, np.random.default_rng(0)
@@ -215,6 +223,10 @@ def _preview(program: Program, corpus: Corpus, progress: Progress) -> pd.DataFra
             calls, tokens = calls + more_calls, tokens + more_tokens
             lots = items["text"].set_axis(rng.random(len(items)))
             drawn = pd.concat([drawn, lots]).sort_index().head(TEXTS_TO_READ)
+    if teaches and drawn is not None and isinstance(program, Panel):
+        # To teach, a panel asks about texts that it would have settled alone.
+        taught = workload(program.always_asking(), drawn.to_frame("text"), _taught(corpus))
+        calls, tokens = calls + taught[0], tokens + taught[1]
     if model and drawn is not None:
         # A panel has other parts to read with, and marks the rows that none of them can.
         progress.say(*check_readable(model, drawn, "the input", not isinstance(program, Panel)))

@@ -7,9 +7,9 @@ import pandas as pd
 
 from unstick.evaluation.bootstrap import Bootstrap
 from unstick.evaluation.choice import PROMPTS, Choice
-from unstick.evaluation.contrasts import Contrast
+from unstick.evaluation.contrasts import Contrast, contrasts
 from unstick.evaluation.glossary import in_plain_words, measure_name
-from unstick.evaluation.keys import KEY
+from unstick.evaluation.keys import BASELINE, KEY
 from unstick.evaluation.standing import Standing
 from unstick.evaluation.verdict import (
     AGAINST_NO_MODEL,
@@ -60,7 +60,8 @@ class Answer:
         else:
             advice = "Check the labels and the definition, or try a larger model with --model."
             ship = "Nothing", [verdict.sentences()[0], advice], "unstick ui"
-        return cls(*_helped(verdict), basis, sides, measure_name(verdict.objective.name), *ship)
+        helped, why = _helped(verdict)
+        return cls(helped, why, basis, sides, measure_name(verdict.objective.name), *ship)
 
     def side_lines(self) -> list[str]:
         return [
@@ -75,25 +76,28 @@ class Answer:
 
 
 def by_condition(results: pd.DataFrame) -> pd.DataFrame:
-    """A row for each Condition: the one with its rule fitted, if it has one.
+    """A row for each Condition: the winner, or else the one with its rule fitted, if it has one.
 
-    The added column `as_it_answers` has the objective of a prompt without its threshold.
+    The added columns `as_it_answers` and `with_rule` have the objective of both rows.
     """
-    conditions = [*KEY[:2], "base_condition"]
-    as_answered = results["objective"].where(~results["fitted"] & (results["kind"] != "baseline"))
-    groups = as_answered.groupby([results[name] for name in conditions])
-    rows = results.assign(as_it_answers=groups.transform("first"))
-    if "winner" in rows:
-        rows["winner"] = rows.groupby(conditions)["winner"].transform("any")
-    return rows.drop_duplicates(conditions, keep="last")
+    groups = [results[name] for name in (*KEY[:2], "base_condition")]
+    has_rule = results["fitted"] | (results["kind"] == BASELINE)
+    rows = results.assign(
+        as_it_answers=results["objective"].mask(has_rule).groupby(groups).transform("first"),
+        with_rule=results["objective"].where(has_rule).groupby(groups).transform("first"),
+    )
+    precedence = 2 * results.get("winner", 0) + 1 * has_rule
+    return rows.loc[precedence.groupby(groups, sort=False).idxmax()]
 
 
 def _helped(verdict: Verdict) -> tuple[str, str]:
     if not (pair := verdict.sides.get(LIKE_WITH_LIKE)):
         return "Not tried", "No prompt optimizer was among the conditions."
     if not isinstance(contrast := verdict.contrasts[LIKE_WITH_LIKE], Contrast):
-        is_sound = verdict.standing_of(pair[0]) == Standing.INFORMATIVE
-        return "Cannot tell" if is_sound else "No", contrast
+        if verdict.standing_of(pair[0]) != Standing.INFORMATIVE:
+            return "No", contrast
+        # No hand-written prompt beats guessing, and an optimized one does.
+        [contrast] = contrasts([pair], verdict.objective)
     if (pair[0].outcome.chosen == pair[1].outcome.chosen).all():
         return "No", "The best optimized prompt gives the best hand-written one's answers."
     word = "Yes" if contrast.gap.value > 0 else "No"

@@ -1,6 +1,6 @@
 """Choosing among Conditions, on validation rows only."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -40,11 +40,11 @@ def uses_no_model(row: Row) -> bool:
 class Choice:
     """A row of the results for each fold, and their pooled test predictions."""
 
-    rows: list[Row]
+    rows: Sequence[Row]
     outcome: Outcome
 
     @classmethod
-    def of(cls, rows: list[Row], predictions: pd.DataFrame) -> Self:
+    def of(cls, rows: Sequence[Row], predictions: pd.DataFrame) -> Self:
         parts = [
             rows_of(predictions[predictions["fold"] == fold], row) for fold, row in enumerate(rows)
         ]

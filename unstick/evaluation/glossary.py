@@ -21,7 +21,7 @@ CONDITIONS = {
     "majority-class": "the commonest label, for every text",
 }
 KINDS = {
-    "hand-written": "a prompt or module of your own",
+    "hand-written": "a hand-written prompt or module",
     "optimized": "a prompt that an optimizer found",
     "trained": "a Program with trained parts",
     "misaligned": "a prompt with another concept's definition",
@@ -42,7 +42,7 @@ def in_plain_words(row: Mapping[str, Any]) -> str:
     """What a row of the results is. `compare` may have put an id after its name."""
     words = CONDITIONS.get(row["base_condition"].partition(" (")[0]) or KINDS[row["kind"]]
     has_threshold = row["condition"] != row["base_condition"]
-    return words + ", and a threshold fitted on your labels" * has_threshold
+    return f"{words}, and a threshold fitted on your labels" if has_threshold else words
 
 
 def measure_name(objective: str) -> str:
