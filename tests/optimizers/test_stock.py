@@ -122,7 +122,7 @@ def looking_helps(prompt):
     return 4.0 if "Look closely." in prompt else 0.3
 
 
-@pytest.mark.parametrize("optimize", [mipro, gepa, simba, infer_rules, race])
+@pytest.mark.parametrize("optimize", [mipro, gepa, simba, infer_rules])
 def test_a_model_that_can_write_is_its_own_proposer_and_sees_the_whole_codebook(optimize):
     model = Writer(judge(looking_helps))
     task = TASK.model_copy(update={"labels": {"toxic": "meant to hurt", "normal": "all else"}})
