@@ -214,14 +214,14 @@ def test_a_window_may_stand_only_in_the_rope_scaling(kind, window):
     assert positions_of(config) == window
 
 
-def test_a_panel_takes_its_states_from_the_hand_written_prompts_passes(store, monkeypatch):
+def test_a_panel_gets_the_answer_and_every_state_from_one_pass(store, monkeypatch):
     model, asked = model_of(SMALL_T5), []
     score = model._score
     monkeypatch.setattr(
         model, "_score", lambda new, depths: asked.extend(new) or score(new, depths)
     )
     task = Task(labels=["toxic", "normal"], definition="Toxic is rude.")
-    scripted_export(model, "definition,panel", task=task, train_size=60, test_size=6)
+    scripted_export(model, "panel", task=task, train_size=60, test_size=6)
     defined = [prompt for prompt, _ in asked if "Toxic is rude.\n" in prompt]
     # Only the test items may be asked again, for their states.
-    assert len(set(defined)) == 66 and len(defined) <= 72
+    assert len(set(defined)) == len(defined) > 0
