@@ -12,8 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from unstick.evaluation.answer import HELPED, NEXT, SHIP, Answer, by_condition
+from unstick.evaluation.cautions import mishaps
 from unstick.evaluation.glossary import measure_name
-from unstick.evaluation.keys import BASELINE, REFERENCE
+from unstick.evaluation.keys import BASELINE, REFERENCE, on_winners_model
 from unstick.evaluation.standing import Standing
 from unstick.experiments.result import Result
 from unstick.tracking.report.page import REPORT
@@ -76,8 +77,7 @@ def _show_comparison(console: Console, result: Result, answer: Answer) -> None:
     places = [f"  {line}" for line in [*commands, *_places(result)]]
     closing = _indented(console, *_closing(result), indent="")
 
-    results = result.table
-    rows = by_condition(results[results["model"] == results["model"][results["winner"]].iloc[0]])
+    rows = by_condition(on_winners_model(result.table))
     used = sum(len(console.render_lines(part)) for part in [*opening, *places, *closing])
     # A blank line, the title and three of heading, and the line on what was left out.
     room = max(LINES - used - 6, FEWEST_ROWS)
@@ -104,10 +104,7 @@ def _closing(result: Result) -> list[str]:
     if len(lines) > 3:
         lines[2:] = [f"{len(lines) - 2} more models are in the report."]
     items = result.predictions
-    mishaps = {"cut to fit": items["shortened"], "unreadable": items["status"] == "unreadable"}
-    counts = [
-        f"{items['id'][own].nunique():,} {what}" for what, own in mishaps.items() if own.any()
-    ]
+    counts = [f"{items['id'][own].nunique():,} {what}" for what, own in mishaps(items).items()]
     remarks = [f"Test texts, under some conditions: {', '.join(counts)}."] * bool(counts)
     if cost := result.table["cost"].sum():
         remarks.append(f"The conditions cost ${cost:,.2f}.")

@@ -56,8 +56,9 @@ def export_run(run: str | None, output: Path, condition: str | None, model: str 
 
 def export_summary(export: Path, uri: str | None, was_named: bool) -> str:
     """What was exported and, given the URI of a registered prompt, what was registered."""
-    lines = [f"Exported {_scored(export)} on {read_stored(export).dataset} to {export}."]
-    if was_named and (stored := read_stored(export)).kind != "panel" and not any(stored.shifts):
+    stored = read_stored(export)
+    lines = [f"Exported {_scored(export)} on {stored.dataset} to {export}."]
+    if was_named and stored.kind != "panel" and not any(stored.shifts):
         lines.append(f"It labels as the model answers. A name with {THRESHOLD} has a fitted rule.")
     if (beside := export / BEST_PROMPT).is_dir():
         lines.append(f"It has trained parts. The best prompt, {_scored(beside)}, is in {beside}.")

@@ -6,7 +6,7 @@ import pandas as pd
 
 from unstick.evaluation.answer import by_condition
 from unstick.evaluation.breakdowns import by_confidence
-from unstick.evaluation.keys import BASELINE, REFERENCE, Key, informative, rows_of
+from unstick.evaluation.keys import BASELINE, REFERENCE, Key, informative, on_winners_model, rows_of
 from unstick.evaluation.measures import reliability
 from unstick.programs.predictions import Outcome
 from unstick.tracking.findings import Chart, Plot
@@ -24,10 +24,9 @@ def plot_by_run(table: pd.DataFrame, x: str, y: str, kind: Literal["points", "li
 
 def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame) -> list[Chart]:
     """The figures of `optimize` and `compare`, in the report's order."""
-    results = tables["results"]
+    results = on_winners_model(tables["results"])
     key = Key.of(results[results["winner"]].iloc[0])
-    rows = results[results["model"] == key.model]
-    rows = by_condition(rows)
+    rows = by_condition(results)
     keys = key.sibling(REFERENCE), key.sibling(REFERENCE, threshold=True), key
     shown = {own.name: rows_of(predictions, own) for own in keys}
     return [
@@ -35,7 +34,7 @@ def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame
         _quality_against_cost(rows),
         _rescue_by_confidence(
             shown,
-            set(informative(results[results["model"] == key.model])["condition"]) - {REFERENCE},
+            set(informative(results)["condition"]) - {REFERENCE},
         ),
         _reliability(shown),
         _confusion(Outcome(shown[key.name]), key.name),

@@ -9,7 +9,7 @@ import pandas as pd
 from unstick.data.formats.spreadsheet import flattened
 from unstick.evaluation import answer
 from unstick.evaluation.glossary import TERMS, in_plain_words, measure_name
-from unstick.evaluation.keys import BASELINE, KEY, with_zero_shot
+from unstick.evaluation.keys import BASELINE, KEY, on_winners_model, with_zero_shot
 from unstick.evaluation.standing import Standing
 from unstick.programs.predictions import Outcome
 from unstick.tracking.findings import FIGURES, Chart, Findings
@@ -72,7 +72,7 @@ def notebook_view(findings: Findings) -> str:
 def _opening(findings: Findings, rows: pd.DataFrame) -> dict[str, Any]:
     bars = []
     if findings.answer:
-        own = answer.by_condition(rows[rows["model"] == rows["model"][rows["winner"]].iloc[0]])
+        own = answer.by_condition(on_winners_model(rows))
         bars = own[own["kind"] != BASELINE].to_dict("records")
     return {
         "findings": findings,

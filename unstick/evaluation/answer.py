@@ -9,7 +9,7 @@ from unstick.evaluation.bootstrap import Bootstrap
 from unstick.evaluation.choice import PROMPTS, Choice
 from unstick.evaluation.contrasts import Contrast, contrasts
 from unstick.evaluation.glossary import in_plain_words, measure_name
-from unstick.evaluation.keys import BASELINE, KEY
+from unstick.evaluation.keys import BASELINE, KEY, REFERENCE
 from unstick.evaluation.standing import Standing
 from unstick.evaluation.verdict import (
     AGAINST_NO_MODEL,
@@ -106,7 +106,9 @@ def _helped(verdict: Verdict) -> tuple[str, str]:
 
 
 def _sides(verdict: Verdict) -> list[Side]:
-    choices: dict[str, Choice | None] = {"a threshold alone": verdict.zero_shot_fitted}
+    choices: dict[str, Choice | None] = {
+        "a threshold alone": verdict.named(REFERENCE, threshold=True)
+    }
     choices |= {f"best {kind}": verdict.best_fitted(kind) for kind in PROMPTS}
     return [
         Side(role, _base_name(own), *_changes(verdict, own), verdict.value(own))

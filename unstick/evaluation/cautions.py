@@ -38,15 +38,19 @@ def _on_standing(rows: pd.DataFrame) -> list[str]:
     ]
 
 
-def _on_texts(predictions: pd.DataFrame) -> list[str]:
-    mishaps = {
+def mishaps(predictions: pd.DataFrame) -> dict[str, pd.Series]:
+    """For each mishap that befell some text, which rows it befell."""
+    found = {
         "cut to fit": predictions["shortened"],
         "unreadable": predictions["status"] == "unreadable",
     }
+    return {mishap: rows for mishap, rows in found.items() if rows.any()}
+
+
+def _on_texts(predictions: pd.DataFrame) -> list[str]:
     return [
         f"Test texts that were {mishap}: {predictions['id'][rows].nunique():,} of "
         f"{predictions['id'].nunique():,}, under "
         f"{listed(list(predictions['condition'][rows].unique()))}."
-        for mishap, rows in mishaps.items()
-        if rows.any()
+        for mishap, rows in mishaps(predictions).items()
     ]

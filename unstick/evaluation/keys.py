@@ -52,6 +52,10 @@ def informative(results: pd.DataFrame) -> pd.DataFrame:
     return results[results["standing"] == Standing.INFORMATIVE]
 
 
+def on_winners_model(results: pd.DataFrame) -> pd.DataFrame:
+    return results[results["model"] == results["model"][results["winner"]].iloc[0]]
+
+
 def rows_of(table: pd.DataFrame, key: Any, condition: str | None = None) -> pd.DataFrame:
     """The part of a table that belongs to a Key, or to a row of the results.
 

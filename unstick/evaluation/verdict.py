@@ -102,12 +102,6 @@ class Verdict:
         line = f"The best prompt is {self.title(prompt)}, with {score}{caveat}."
         return [] if self.winner["kind"] in PROMPTS else [line]
 
-    @property
-    def zero_shot_fitted(self) -> Choice:
-        row = self.zero_shot.rows[0]
-        rows = [{**row, **Key.of(row).sibling(REFERENCE, True).columns}] * len(self.chosen.rows)
-        return Choice.of(rows, self._predictions)
-
     def best_fitted(self, kind: str) -> Choice | None:
         """The best Condition of a kind on the winner's Model, with its threshold."""
         rows = self._all[self._all["model"] == self.winner["model"]]
@@ -199,8 +193,10 @@ class Verdict:
     def standing_of(self, choice: Choice) -> Standing:
         return standing(choice.outcome, self._majority.outcome, self.objective)
 
-    def named(self, condition: str) -> Choice:
-        row = dict(self.winner) | dict.fromkeys(["condition", "base_condition"], condition)
+    def named(self, condition: str, threshold: bool = False) -> Choice:
+        """A Condition on the winner's Model, in every fold."""
+        key = Key.of(self.winner).sibling(condition, threshold)
+        row = dict(self.winner) | key.columns | {"base_condition": condition}
         return Choice.of([row] * len(self.chosen.rows), self._predictions)
 
     def _choose(self, rows: pd.DataFrame) -> Choice:
