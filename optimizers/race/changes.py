@@ -60,15 +60,24 @@ class Changes:
             yield self._showing(interleaved(shuffled, task)[: example_count(task)])
 
     def many_examples(self) -> Iterator[Change]:
-        """The most that may be shown and then a third of that, from the confused labels first."""
+        """The most that may be shown: random rows, and then the narrow misses.
+
+        Where tokens are billed, a third as many take the place of the random ones.
+        """
+        task, model = self._start.task, self._start.model
         truth = np.where(self._gold[: len(self._asked)], self._believed, 1 - self._believed)
         order = np.argsort(np.abs(truth.min(axis=1) - TELLING), kind="stable")
-        telling = interleaved(self._asked.iloc[order], self._start.task)
-        few, most = example_count(self._start.task), min(MANY_EXAMPLES, len(telling) // 2)
+        telling = interleaved(self._asked.iloc[order], task)
+        few, most = example_count(task), min(MANY_EXAMPLES, len(telling) // 2)
         # Only a shared prefix makes dozens cheap.
-        for count in (most, most // 3) if self._start.model.shares_prefix else [min(2 * few, most)]:
-            if count > few:
-                yield self._showing(telling[:count].sample(frac=1, random_state=self._seed))
+        if not model.shares_prefix:
+            choices = [telling[: min(2 * few, most)]]
+        elif model.is_free:
+            choices = [interleaved(self._asked, task)[:most], telling[:most]]
+        else:
+            choices = [telling[:most], telling[: most // 3]]
+        for rows in (rows for rows in choices if len(rows) > few):
+            yield self._showing(rows.sample(frac=1, random_state=self._seed))
 
     def forms(self) -> Iterator[Change]:
         """Another question, layout or answer word, on which a small Model's answers hang."""

@@ -153,8 +153,8 @@ def _price(candidate: PromptProgram, rival: PromptProgram) -> float:
     """The gain that makes up for a longer prompt."""
     model = candidate.model
     ours, theirs = (fixed_tokens(own.fitted_prompt, model) for own in (candidate, rival))
-    is_free = model.estimate(1, 1000) == 0
-    return LEAST_GAIN + (FREE_PRICE if is_free else BILLED_PRICE) * max(math.log2(ours / theirs), 0)
+    price = FREE_PRICE if model.is_free else BILLED_PRICE
+    return LEAST_GAIN + price * max(math.log2(ours / theirs), 0)
 
 
 def _rule_trial(change: Change, kept: bool, result: Comparison) -> RuleTrial:

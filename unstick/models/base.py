@@ -186,6 +186,10 @@ class Model(ABC):
         """The expected cost in dollars of so many labelling calls, if the price is known."""
         return 0.0
 
+    @property
+    def is_free(self) -> bool:
+        return self.estimate(1, 1000) == 0
+
     def spend_from(self, budget: Budget) -> Self:
         """Put it under a run's caps."""
         if budget.max_cost is not None and self.estimate(0, 0) is None:
