@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,14 +15,18 @@ from unstick.data.wording import listed
 from unstick.evaluation import breakdowns
 from unstick.evaluation.answer import Answer
 from unstick.evaluation.cautions import cautions
-from unstick.evaluation.coders import coder_tables
+from unstick.evaluation.choice import MODEL_FREE
+from unstick.evaluation.coders.tables import coder_tables
 from unstick.evaluation.keys import KEY, Key
 from unstick.evaluation.verdict import Verdict
 from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.inputs import hash_of_test_items
 from unstick.experiments.preview import Job, preview
 from unstick.experiments.result import Result
-from unstick.experiments.study import Study
+from unstick.experiments.revision.learning_curve import learning_curve, on_more_labels
+from unstick.experiments.revision.training_rows import suspect_labels, training_errors
+from unstick.experiments.runner import ConditionResult
+from unstick.experiments.study import Study, Work
 from unstick.experiments.tables import tabulate
 from unstick.objectives import Objective
 from unstick.programs.state import own_class
@@ -29,13 +34,25 @@ from unstick.settings import Settings
 from unstick.task import Learnt
 from unstick.tracking.exports.export import BEST, BEST_PROMPT, Export
 from unstick.tracking.findings import Findings
-from unstick.tracking.report.charts import comparison_charts
+from unstick.tracking.methods import methods
+from unstick.tracking.report.charts import comparison_charts, learning_chart
 
 
 def compare_conditions(source: Any, settings: Settings) -> Result:
     study = Study("optimize", [source], settings)
+    return study.conduct(*prepare(study))
+
+
+def prepare(study: Study) -> tuple[pd.DataFrame, Work]:
+    """A comparison's preview, and its work."""
     jobs = study.jobs(partial(asked_conditions, study))
-    return study.conduct(preview(jobs), partial(_work, study, jobs))
+    return preview(jobs), partial(_work, study, jobs)
+
+
+def annotating(export: Path, module: str = "") -> list[str]:
+    """The arguments of the command that labels a corpus with an export."""
+    own = ["--module", f"FILE.py:{module}"] * bool(module)
+    return ["annotate", "corpus.csv", "--program", str(export), *own, "--output", "labelled.csv"]
 
 
 def asked_conditions(
@@ -82,26 +99,46 @@ def _work(study: Study, jobs: list[Job]) -> tuple[Findings, list[Export]]:
         tables["results"] = breakdowns.with_spread(tables["results"], tables["repeats"])
 
     def command(winner: pd.Series) -> list[str]:
-        entries = ((run.key(entry), entry) for run in runs for entry in run.entries)
-        name = own_class(next(entry for key, entry in entries if key == Key.of(winner)).program)
-        program = [
-            "--program",
-            str(study.out / BEST),
-            *["--module", f"FILE.py:{name}"] * bool(name),
-        ]
-        return ["annotate", "corpus.csv", *program, "--output", "labelled.csv"]
+        return annotating(study.out / BEST, own_class(_entry(study, winner).program))
 
     findings = study.findings([], tables, predictions)
     findings, verdict = judged(findings, jobs[0].setup.objective, command)
-    if "disputed" in predictions:
-        findings.tables.update(
-            coder_tables(runs[0].dataset, tables["results"], predictions, verdict.winner)
-        )
-    if len(runs[0].plan.splits) > 1:
+    dataset, plan, won = runs[0].dataset, runs[0].plan, verdict.chosen.outcome.table
+    findings.tables.update(coder_tables(dataset, tables["results"], predictions, won))
+    if len(plan.splits) > 1:
         study.notes += [verdict.on_choosing, "Prompts are shown as shipped: fitted on all rows."]
     elif "rules" in tables:
-        _save_rules(findings, verdict, runs[0].plan)
-    return findings, _exports(study, verdict)
+        _save_rules(findings, verdict, plan)
+    findings = _for_revising(study, findings, verdict)
+    written = methods(findings, verdict, dataset, plan, _entry(study, verdict.winner).program)
+    return replace(findings, methods=written), _exports(study, verdict)
+
+
+def _entry(study: Study, row: pd.Series) -> ConditionResult:
+    runs = study.first_seed_runs
+    return next(entry for run in runs for entry in run.entries if run.key(entry) == Key.of(row))
+
+
+def _for_revising(study: Study, findings: Findings, verdict: Verdict) -> Findings:
+    """Add what to read before the next version, and how many versions there have been."""
+    run, tables = study.runs[0], findings.tables
+    errors = training_errors(_entry(study, verdict.best_prompt), run.plan.final)
+    tables["training_errors"] = errors.assign(condition=verdict.best_prompt["condition"])
+    tables["suspect_labels"] = suspect_labels(_entry(study, verdict.winner), run.plan.final)
+    for entry in (entry for entry in run.entries if entry.condition.name == MODEL_FREE):
+        if len(curve := learning_curve(entry, run.plan)) > 1:
+            tables["learning_curve"] = curve
+            findings.summary.append(on_more_labels(curve, verdict.objective.name))
+            findings.charts.append(learning_chart(curve, findings.summary[-1]))
+
+    assert study.parent
+    count = study.parent.count_versions(run.dataset.task, verdict.chosen.outcome.table)
+    findings.facts.update({"versions_scored": count} if count else {})
+    warning = (
+        f"{count} versions of the codebook have been scored on these test items. If you keep the "
+        "one that scores best, its score is too high: confirm it on new labels."
+    )
+    return findings.remarking(warning) if count and count > 1 else findings
 
 
 def _save_rules(findings: Findings, verdict: Verdict, plan: Plan) -> None:

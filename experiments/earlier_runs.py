@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from unstick.data.formats.spreadsheet import flattened
 from unstick.errors import UnstickError
 from unstick.evaluation.keys import KEY, MAJORITY, REFERENCE, Key
 from unstick.evaluation.majority import majority_predictions, majority_row
 from unstick.experiments.comparison import judged
 from unstick.experiments.result import Result
+from unstick.experiments.revision.versions import on_shared_items, on_versions, versions_table
 from unstick.experiments.tables import with_measures
 from unstick.objectives import Objective
 from unstick.task import Task
@@ -30,19 +30,19 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
     found: dict[str, Findings] = {}
     sources = {}
     for run in runs:
-        if (folder := Path(run).expanduser()).is_dir():
-            findings = read_folder(folder)
-            found[findings.facts[RUN_ID]], sources[findings.facts[RUN_ID]] = findings, run
-        else:
-            found[run] = read_run(run)
-    runs, first = list(found), next(iter(found.values()))
+        is_folder = (folder := Path(run).expanduser()).is_dir()
+        findings = read_folder(folder) if is_folder else read_run(run)
+        name = findings.facts[RUN_ID] if is_folder else run
+        found[name], sources[name] = findings, run
+    if len(found) < 2:
+        raise UnstickError("Those are one and the same run. Name two different ones.")
+    runs, first, last = list(found), *(list(found.values())[at] for at in (0, -1))
     [(dataset, task)] = first.tasks.items()
     models: dict[str, dict[str, str]] = {}
     for run, findings in found.items():
-        if _items(findings) != _items(first):
-            raise UnstickError(
-                f"Runs {runs[0]} and {run} have different test items, so cannot be paired."
-            )
+        [own] = findings.tasks.values()
+        if _labels(own) != _labels(task):
+            raise UnstickError(f"Runs {runs[0]} and {run} have different labels.")
         if findings.facts["objective"] != first.facts["objective"]:
             raise UnstickError(f"Runs {runs[0]} and {run} aimed at different objectives.")
 
@@ -50,18 +50,20 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
             if _answering(models.setdefault(name, record)) != _answering(record):
                 raise UnstickError(f"The runs used different versions of {name}, under one name.")
 
-    notes = list(first.notes)
+    found, on_items = on_shared_items(found)
+    notes = [*first.notes, *on_items]
     if not all(each.tables["split"].equals(first.tables["split"]) for each in found.values()):
         notes.append(
             "The runs had different validation rows, so the choice among them is partly luck."
         )
     tables, origins = _joined(found, dataset)
-    if "items" in first.tables:
-        tables["items"] = first.tables["items"]
+    if "items" in last.tables:
+        tables["items"] = last.tables["items"].assign(dataset=dataset)
     notes += _add_missing_majority(tables, task)
     predictions = tables.pop("predictions")
     objective = Objective.parse(first.facts["objective"], task)
     tables["results"] = with_measures(tables["results"], predictions, {dataset: objective})
+    tables["versions"] = versions_table({sources[run]: found[run] for run in runs}, objective)
     facts = first.facts | {"models": models, "runs": ", ".join(runs)}
     joined = replace(first, study="compare", tables=tables, predictions=predictions)
 
@@ -70,7 +72,7 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
         model = ["--model", winner["model"]] * (len(found[run].facts["models"]) > 1)
         return [
             "export",
-            sources.get(run, run),
+            sources[run],
             "--condition",
             name,
             *model,
@@ -80,7 +82,8 @@ def compare_runs(runs: Sequence[str], out: str | Path | None) -> Result:
 
     findings, _ = judged(replace(joined, facts=facts, notes=notes), objective, command)
 
-    findings.summary.extend(notes[len(first.notes) :])
+    remarks = [*on_versions(tables["versions"]), *notes[len(first.notes) :]]
+    findings = findings.remarking(*remarks)
     folder = results_folder(out, f"compare {dataset}")
     check_folder(folder, "compare")
     with ParentRun(f"compare {dataset}", list(models)) as parent:
@@ -109,11 +112,8 @@ def _answering(record: dict[str, str]) -> dict[str, str]:
     return {name: value for name, value in record.items() if name not in ("date", "device")}
 
 
-def _items(findings: Findings) -> set[tuple[object, ...]]:
-    rows = findings.predictions
-    return set(
-        zip(rows["id"], rows["text"], rows["gold"].map(flattened), rows["fold"], strict=True)
-    )
+def _labels(task: Task) -> tuple[object, ...]:
+    return task.multilabel, task.names if task.ordered else sorted(task.names)
 
 
 def _joined(

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from unstick.data.dataset import Dataset, NoLabelsError
+from unstick.data.filled_sheet import read_sheet
 from unstick.data.load import load_dataset, load_unlabelled
-from unstick.data.splits.additions import read_sheet, with_training
+from unstick.data.splits.additions import with_training
 from unstick.data.splits.plan import DEFAULT_SIZE, Plan, plan_splits, unlabelled_plan
 from unstick.evaluation.uncertainty import LEAST_GROUPS, detectable_difference
 from unstick.settings import Settings, several
@@ -79,4 +80,4 @@ def notes_on(dataset: Dataset, plan: Plan) -> list[str]:
         notes.append("So few give no interval, and no comparison can tell.")
     if dataset.task.learnt.rules and not task_for(dataset, plan).learnt.rules:
         notes.append("The learnt rules are left out: they may come from these test items.")
-    return [f"{dataset.name}: {note}" for note in notes]
+    return [f"{dataset.title}: {note}" for note in notes]

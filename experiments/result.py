@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from unstick.errors import UnstickError
-from unstick.programs.program import Program
+from unstick.programs.variables import Programs
 from unstick.tracking.exports.export import BEST, Export
 from unstick.tracking.findings import Findings
 from unstick.tracking.report.page import notebook_view
@@ -23,6 +24,8 @@ class Result:
     run_id: str | None = None
     #: Why MLflow does not have all of it, if that is so.
     tracking_problem: str | None = None
+    #: Where the task file has several variables, the Result for each.
+    variables: dict[str, "Result"] = field(default_factory=dict)
 
     @classmethod
     def of_preview(cls, study: str, preview: pd.DataFrame) -> "Result":
@@ -55,8 +58,10 @@ class Result:
         return "\n".join(self.findings.summary)
 
     @property
-    def best(self) -> Program:
-        """The winner. Its export is in `folder / "best"`."""
+    def best(self) -> Any:
+        """The winning Program, or a dict of them by variable. The export is `folder / "best"`."""
+        if self.variables:
+            return Programs({name: result.best for name, result in self.variables.items()})
         for export in self.exports:
             if BEST in export.folders:
                 return export.program

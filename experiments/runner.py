@@ -10,7 +10,7 @@ import pandas as pd
 
 from unstick.data.dataset import CODER
 from unstick.data.splits.plan import Plan
-from unstick.data.splits.sampling import strata, stratum_weights
+from unstick.data.splits.sampling import is_random, strata, stratum_weights
 from unstick.data.wording import counted
 from unstick.errors import UnstickError
 from unstick.evaluation.keys import REFERENCE
@@ -33,6 +33,8 @@ class Fitted:
 
     program: Program
     validation: float
+    #: For the training rows. Only those that it is out of sample for are valid.
+    training: Scores
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,11 @@ class ConditionResult:
     test_usage: Meter
     seconds: float
     #: The Program to ship. If it was asked for after cross-validation, it is fitted on all rows.
-    program: Program
+    final: Fitted
+
+    @property
+    def program(self) -> Program:
+        return self.final.program
 
     @property
     def validation(self) -> float:
@@ -88,15 +94,16 @@ def run_condition(
     spent = (whole, searching, testing, time.perf_counter() - started)
     pooled = {rule: pd.concat(parts, ignore_index=True) for rule, parts in predictions.items()}
     return [
-        ConditionResult(t, condition, setup, fits[t], pooled[t], *spent, final[t].program)
-        for t in fits
+        ConditionResult(t, condition, setup, fits[t], pooled[t], *spent, final[t]) for t in fits
     ]
 
 
 def finish(condition: Condition, program: Program, setup: Setup) -> dict[bool, Fitted]:
     """The Program without and with an added threshold. A trained one has only its own rule."""
     if not condition.fits_rule:
-        return {False: Fitted(program, np.nan)}
+        return {
+            False: Fitted(program, np.nan, Scores.blank(len(setup.train), len(setup.task.labels)))
+        }
     train, objective = setup.train, setup.objective
     gold, held = setup.task.encode(train["gold"]), train["validation"].to_numpy()
 
@@ -104,8 +111,8 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[bool, F
         chosen = rule.choose(scores.probabilities, scores.nudges)
         return objective.value(gold[held], chosen[held], scores.valid[held])
 
-    if program.search.out_of_fold is not None:
-        return {False: Fitted(program, validate(program.rule, program.search.out_of_fold))}
+    if (out_of_fold := program.search.out_of_fold) is not None:
+        return {False: Fitted(program, validate(program.rule, out_of_fold), out_of_fold)}
 
     scored, scores = setup.rule_rows, Scores.blank(len(train), len(setup.task.labels))
     if condition.name == REFERENCE:
@@ -113,16 +120,20 @@ def finish(condition: Condition, program: Program, setup: Setup) -> dict[bool, F
     scores.place(scored, answered := program.score(train[scored]))
     _check(answered, condition, setup)
     own, labels = Rule(objective.multilabel), strata(train, setup.task)
+    random = is_random(train)
     unseen = scored & ~program.shows(train)
 
     def fit(rows: np.ndarray) -> Rule:
-        weights = stratum_weights(labels, rows)
+        weights = stratum_weights(labels[random], rows[random])
         return Rule.fit(scores.probabilities[rows], gold[rows], objective, weights)
 
     # The rule that is validated has not seen the validation rows. The one that ships has.
+    validations = validate(own, scores), validate(fit(unseen & ~held), scores)
+    rules = own, fit(unseen)
+    scores.status[~unseen] = "empty"
     return {
-        False: Fitted(program.with_rule(own), validate(own, scores)),
-        True: Fitted(program.with_rule(fit(unseen)), validate(fit(unseen & ~held), scores)),
+        threshold: Fitted(program.with_rule(rules[threshold]), validations[threshold], scores)
+        for threshold in (False, True)
     }
 
 

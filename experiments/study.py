@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -21,7 +22,7 @@ from unstick.experiments.result import Result
 from unstick.experiments.runner import run_condition
 from unstick.experiments.tables import Run, labelled_only, split_table, tabulate
 from unstick.models.base import Model
-from unstick.models.budget import BudgetError
+from unstick.models.budget import Budget, BudgetError
 from unstick.models.encoders.embeddings import MULTILINGUAL_NOTE
 from unstick.models.opening import budget_of, check_addresses, check_distinct, open_model
 from unstick.models.readability import check_readable
@@ -45,6 +46,8 @@ SMALL_MODEL_NOTE = (
 RECORDED_SETTINGS = ("seed", "objective", "effort", "repeats")
 LIBRARIES = ("unstick", "dspy", "transformers", "torch", "scikit-learn", "optuna", "mlflow")
 
+Work = Callable[[], tuple[Findings, list[Export]]]
+
 
 class Study:
     """Conditions run over Models and Datasets. The data is read first, so mistakes show at once."""
@@ -56,13 +59,16 @@ class Study:
         settings: Settings,
         sizes: tuple[int, int] | None = None,
         needs_labels: bool = True,
+        beside: "Study | None" = None,
     ) -> None:
+        """A Study `beside` another shares its Models and its budget."""
         if settings.repeats < 1:
             raise UnstickError(f"--repeats must be at least 1, and is {settings.repeats}.")
         check_bound(settings.max_corruption)
         self.name, self.settings, self._sizes = name, settings, sizes
         self.progress = Progress(settings.quiet)
-        self.budget = budget_of(settings)
+        self._beside = beside
+        self.budget: Budget = beside.budget if beside else budget_of(settings)
         self.modules = named_objects(settings.programs, "named_predictors")
         self.optimizers = named_objects(settings.optimizers, "compile")
         inputs = list(map(input_names, self.modules.values()))
@@ -72,16 +78,22 @@ class Study:
         self.notes: list[str] = []
         self.models: list[Model] = []
         self.runs: list[Run] = []
-        self._parent: ParentRun | None = None
-        self.title = f"{name} {' '.join(dataset.name for dataset in self.datasets)}".strip()
+        self.parent: ParentRun | None = None
+        names = (
+            part for dataset in self.datasets for part in (dataset.name, dataset.task.variable)
+        )
+        self.title = " ".join(filter(None, [name, *names]))
         self.out = results_folder(settings.out, self.title)
 
     def note(self, *notes: str) -> None:
         new = [note for note in dict.fromkeys(notes) if note not in self.notes]
         self.notes += new
-        self.progress.say(*new)
+        said = self._beside.notes if self._beside else []
+        self.progress.say(*(note for note in new if note not in said))
 
     def open_models(self) -> list[Model]:
+        if self._beside:
+            self.models = self._beside.open_models()
         names = list(dict.fromkeys(several(self.settings.model))) or [DEFAULT_MODEL]
         check_addresses([*names, self.settings.proposer], self.settings)
         self.models = self.models or [
@@ -91,11 +103,16 @@ class Study:
             raise UnstickError("Two of the models have the same name.")
         return self.models
 
+    @cached_property
+    def writer(self) -> Model | None:
+        named = self.settings.proposer
+        return open_model(named, self.settings, self.budget) if named else None
+
     def jobs(self, conditions: Callable[[Dataset], Sequence[Condition]]) -> list[Job]:
         settings, plans = self.settings, []
         for dataset in self.datasets:
             # First, so that rows too few to split are still accounted for.
-            self.note(*(f"{dataset.name}: {note}" for note in dataset.notes))
+            self.note(*(f"{dataset.title}: {note}" for note in dataset.notes))
             chosen = conditions(dataset)
             objective = Objective.parse(settings.objective, dataset.task)
             for seed in range(settings.seed, settings.seed + settings.repeats):
@@ -103,8 +120,7 @@ class Study:
                 plans.append((dataset, chosen, objective, seed, plan))
                 self.note(*notes_on(dataset, plan))
 
-        writer = settings.proposer and open_model(settings.proposer, settings, self.budget)
-        jobs = []
+        writer, jobs = (self._beside or self).writer, []
         for model in self.open_models():
             proposer = Proposer.choose(writer, model)
             for dataset, chosen, objective, seed, plan in plans:
@@ -129,7 +145,7 @@ class Study:
             for job, own in zip(jobs, sizes, strict=True):
                 self.runs.append(run := Run(job.dataset, job.plan, []))
                 for condition, (calls, tokens) in zip(job.conditions, own, strict=True):
-                    name = f"{condition.name}, {job.setup.model.name} on {job.dataset.name}"
+                    name = f"{condition.name}, {job.setup.model.name} on {job.dataset.title}"
                     with self.progress.step(name, job.setup.model, calls, tokens):
                         self._run_condition(condition, job, run, to_ship)
                     if MULTILINGUAL_NOTE in run.entries[-1].program.notes():
@@ -138,7 +154,7 @@ class Study:
 
     def _run_condition(self, condition: Condition, job: Job, run: Run, to_ship: bool) -> None:
         """Under MLflow runs of its own, which last as long as it does."""
-        setup, parent = job.setup, self._parent
+        setup, parent = job.setup, self.parent
         if parent:
             key = Key(job.dataset.name, setup.model.name, condition.name)
             parent.start_condition(key, condition.kind, setup.seed)
@@ -153,16 +169,18 @@ class Study:
             programs = {run.key(entry): [fit.program for fit in entry.fits] for entry in entries}
             parent.finish_condition(findings, programs, setup.seed)
 
-    def conduct(
-        self, preview: pd.DataFrame, work: Callable[[], tuple[Findings, list[Export]]]
-    ) -> Result:
-        """Do the work under an MLflow run, save its findings, and only then log them."""
+    def conduct(self, preview: pd.DataFrame, work: Work) -> Result:
+        """Do the work, unless it is a dry run or the user will not pay for it."""
         if self.settings.dry_run:
             return Result.of_preview(self.name, preview)
         check_folder(self.out, self.name)
         confirm_spend(preview, self.settings)
-        self._parent = ParentRun(self.title, [model.name for model in self.models])
-        with self._parent as parent, self._keeping_what_is_finished(parent):
+        return self.track(work)
+
+    def track(self, work: Work, within: str | None = None) -> Result:
+        """Do the work under an MLflow run, save its findings, and only then log them."""
+        self.parent = ParentRun(self.title, [model.name for model in self.models], within)
+        with self.parent as parent, self._keeping_what_is_finished(parent):
             check_distinct(self.models)
             findings, exports = work()
             parent.publish(findings, exports, self.out)
@@ -180,6 +198,10 @@ class Study:
             tables = tables | {"split": pd.concat(map(split_table, first_runs.values()))}
         facts: dict[str, Any] = {"format": RESULTS_FORMAT, "date": f"{datetime.now(UTC):%Y-%m-%d}"}
         facts |= {name: getattr(self.settings, name) for name in RECORDED_SETTINGS}
+        if self.datasets:
+            facts["objective"] = Objective.parse(
+                self.settings.objective, self.datasets[0].task
+            ).name
         facts["datasets"] = {d.name: _facts(d, first_runs.get(d.name)) for d in self.datasets}
         facts["models"] = {model.name: model.record for model in self.models}
         facts["versions"] = {"python": platform.python_version()}

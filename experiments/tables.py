@@ -67,6 +67,8 @@ def tabulate(runs: Sequence[Run]) -> tuple[dict[str, pd.DataFrame], pd.DataFrame
                 key | {"fold": fold, "score": fit.validation} for fold, fit in enumerate(entry.fits)
             ]
         results.append(majority_row(run.majority()))
+    variables = {run.dataset.name: run.dataset.task.variable for run in runs}
+    results = [row | {"variable": variables[str(row["dataset"])]} for row in results]
     pooled = pooled_predictions(runs)
     objectives = {run.dataset.name: run.entries[0].setup.objective for run in runs}
     tables = {
@@ -101,7 +103,10 @@ def with_measures(
         objective, outcome = objectives[key.dataset], Outcome(own)
         rank = standing(outcome, Outcome(rows_of(predictions, key, MAJORITY)), objective)
         value = float(objective(outcome.tallies.sum(axis=0)))
-        figures.append(measure(own, zero_shot) | {"objective": value, "standing": rank.value})
+        figures.append(
+            measure(own, zero_shot, objective.ordered)
+            | {"objective": value, "standing": rank.value}
+        )
     measured = pd.DataFrame(figures, rows.index)
     table = rows.drop(columns=measured.columns, errors="ignore").join(measured)
     table = table.assign(tested_against="", p_value=np.nan)

@@ -37,7 +37,7 @@ def distil(program: Program, sample: Sequence[Item], max_loss: float) -> Program
         sources[EARLIER] = standardised(EARLIER, block)
     student = stack(sources, beliefs, task.multilabel)
 
-    rule = teacher.rule if teacher.calibrated else Rule(task.multilabel)
+    rule = teacher.rule if teacher.calibrated or task.ordered else Rule(task.multilabel)
     objective = Objective(multilabel=task.multilabel)
     margin = deferral_margin(student.probabilities, beliefs, rule, objective, max_loss)
     asked = float((rule.gaps(student.probabilities) < margin).mean())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unstick.data.splits.sampling import strata
+from unstick.data.splits.sampling import is_random, strata
 from unstick.models.base import Model
 from unstick.objectives import Flags, Objective
 from unstick.optimizers.proposer import Proposer
@@ -51,7 +51,9 @@ class Setup:
     def rule_rows(self) -> Flags:
         """Which training rows each prompt is scored on, to fit its rule and to validate it."""
         held, labels = self.train["validation"].to_numpy(), strata(self.train, self.task)
-        shuffled = pd.Series(labels)[~held].sample(frac=1, random_state=self.seed)
+        shuffled = pd.Series(labels)[~held & is_random(self.train)].sample(
+            frac=1, random_state=self.seed
+        )
         taken = shuffled.groupby(shuffled).head(max(RULE_ROWS_A_LABEL, len(held) // 10))
         return np.asarray(held | np.isin(np.arange(len(held)), taken.index))
 

@@ -41,6 +41,9 @@ class Scores:
         shortened = np.zeros(len(status), dtype=bool)
         return cls(probabilities, status, shortened, np.zeros(probabilities.shape))
 
+    def __getitem__(self, rows: Flags) -> "Scores":
+        return Scores(*(part[rows] for part in vars(self).values()))
+
     def place(self, rows: Flags, scores: "Scores") -> None:
         self.probabilities[rows] = scores.probabilities
         self.status[rows] = scores.status

@@ -13,15 +13,17 @@ import numpy as np
 
 from unstick.errors import UnstickError
 from unstick.models.base import ChatPrompt, Model, Reply
+from unstick.models.encoders.embeddings import Vectors
 from unstick.models.encoders.language import choose_encoder
 from unstick.models.gathering import gathered
 from unstick.models.lm import as_lm, as_model
 from unstick.models.readability import unreadable
 from unstick.models.writing import write_answers
+from unstick.programs.long_texts import Room, Windows
 from unstick.programs.predictions import Scores
 from unstick.programs.program import Program, Search
 from unstick.programs.prompts import window
-from unstick.programs.prompts.adapter import CompactAdapter, NoAnswerError, Style
+from unstick.programs.prompts.adapter import FIELD_TOKENS, CompactAdapter, NoAnswerError, Style
 from unstick.programs.prompts.prompt import Item, Prompt
 from unstick.programs.prompts.shortlist import SHORTLIST
 from unstick.programs.prompts.signature import LABEL, Interface
@@ -187,19 +189,46 @@ class PromptProgram(Program):
                 notes.append(f"Only {kept} of its {asked} examples fit the model's window.")
         return notes
 
-    def ask(self, items: Sequence[Item], depths: Sequence[int] = ()) -> tuple[Scores, list[Reply]]:
-        """A lone predictor's answers and perhaps hidden states, as evidence for a panel.
+    def windows(self, items: Sequence[Item]) -> Windows:
+        """The items in pieces that each of its prompts has room for."""
+        if not self.style.reads_whole:
+            return Windows.of(items, None)
+        tokens = self._text_tokens() if self.model.window else window.MOST_CHARACTERS
+        room = max(tokens, window.LEAST_TEXT_TOKENS) - window.TOKENS_AT_SEAMS
+        return Windows.of(items, Room(room, window.MOST_CHARACTERS, self.model.count_tokens))
+
+    def _text_tokens(self) -> int:
+        """What the window has left for a text, once the Model's own reasoning is counted."""
+        model, prompts = self.model, [prompt for _, prompt in self.prompts]
+        fitted = [self.fitted_prompt] if self.shortlists else prompts
+        sizes = (window.fixed_tokens(window.fit_examples(own, model), model) for own in fitted)
+        left = (model.window or 0) - max(sizes, default=0)
+        return left - min(FIELD_TOKENS * any(own.to_write for own in prompts), left // 2)
+
+    def ask(self, items: Sequence[Item], depths: Sequence[int] = ()) -> tuple[Scores, Vectors]:
+        """A lone predictor's answers, and its hidden states side by side, as evidence for a panel.
 
         If the deepest is not the last layer's, the pass stops there, and every label is as likely.
+        A long text has the mean of its windows' states.
         """
-        answers = self._answer_all(items, depths)
-        return self._scores(items, answers), [answer.reply for answer in answers]
+        windows = self.windows(items)
+        answers = self._answer_all(windows.items, depths)
+        size = max((len(answer.reply.state) for answer in answers), default=0)
+        joined = b"".join(answer.reply.state or bytes(size) for answer in answers)
+        states = np.frombuffer(joined, np.float32).reshape(len(answers), size // 4)
+        return windows.combine(self._scores(windows.items, answers), self.task), windows.mean(
+            states
+        )
 
     def _predict(self, item: Item, inputs: dict[str, Any]) -> dspy.Prediction:
         if not item.text.strip():
             return super()._predict(item, inputs)
-        answer = self._call(item, inputs)
-        scores = self._scores([item], [answer])
+        windows, main = self.windows([item]), next(iter(self.interface.inputs))
+        answers = [self._call(part, inputs | {main: part.text}) for part in windows.items]
+        scores, answer = (
+            windows.combine(self._scores(windows.items, answers), self.task),
+            answers[-1],
+        )
         if rollout := getattr(self.predict and self.predict.lm, "kwargs", {}).get("rollout_id"):
             # DSPy asks for another sample. Gumbel noise draws the label from its probabilities.
             rng = np.random.default_rng([rollout, crc32(item.text.encode())])
@@ -212,12 +241,13 @@ class PromptProgram(Program):
         return dspy.Prediction(**dict(outputs) | dict(prediction))
 
     def _score(self, items: list[Item]) -> Scores:
+        windows = self.windows(items)
         if self.is_lone:
-            answers = self._answer_all(items)
+            answers = self._answer_all(windows.items)
         else:
             with dspy.context(trace=None):
-                answers = gathered(partial(self._call, catching=Exception), items)
-        return self._scores(items, answers)
+                answers = gathered(partial(self._call, catching=Exception), windows.items)
+        return windows.combine(self._scores(windows.items, answers), self.task)
 
     def _queries(self, items: Sequence[Item]) -> list[Query]:
         shown = self.task.columns.show

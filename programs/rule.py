@@ -1,6 +1,6 @@
 """The decision rule: from label probabilities to labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from unstick.objectives import Flags, Floats, Objective, tally
+from unstick.task import Task
 
 FLOOR = 1e-12
 PASSES = 3
@@ -21,21 +22,32 @@ class Rule:
 
     With two labels that is a threshold. With several labels a text, the shift goes on each label's
     log-odds, and every label above zero is on. No shifts means the Model's own answer.
+
+    On an `ordered` scale, a label's position times the expected position takes the place of its
+    log-probability. The differences between neighbours' shifts are then cut points on that score.
     """
 
     multilabel: bool = False
     shifts: tuple[float, ...] = ()
+    ordered: bool = False
+
+    @classmethod
+    def stored(cls, task: Task, shifts: Sequence[float]) -> "Rule":
+        return cls(task.multilabel, tuple(shifts), task.ordered and any(shifts))
 
     def margins(self, probabilities: Floats) -> Floats:
-        return np.asarray(_scores(probabilities, self.multilabel) + np.array(self.shifts or 0.0))
+        scores = _scores(probabilities, self.multilabel, self.ordered)
+        return np.asarray(scores + np.array(self.shifts or 0.0))
 
     def adjust(self, probabilities: Floats) -> Floats:
-        """The probabilities with the shifts applied."""
+        """The probabilities with the shifts applied. Cut points leave them as they are."""
+        if self.ordered:
+            return probabilities
         margins = self.margins(probabilities)
         return np.asarray(expit(margins) if self.multilabel else softmax(margins, axis=1))
 
     def gaps(self, probabilities: Floats) -> Floats:
-        """How far each item is from getting another answer, in log-odds."""
+        """How far each item is from getting another answer, in log-odds or steps of a scale."""
         margins = self.margins(probabilities)
         if self.multilabel:
             return np.asarray(np.abs(margins).min(axis=1))
@@ -56,7 +68,7 @@ class Rule:
         """Move one label's shift at a time to where the objective is highest on these rows."""
         known = np.isfinite(probabilities).all(axis=1)
         multilabel, gold = objective.multilabel, gold[known]
-        scores = _scores(probabilities[known], multilabel)
+        scores = _scores(probabilities[known], multilabel, objective.ordered)
         weight = np.ones(len(gold)) if weights is None else weights[known]
         if not len(gold):
             return cls(multilabel)
@@ -70,7 +82,9 @@ class Rule:
         labels = gold.shape[1]
         free = [0] if labels == 2 and not multilabel else np.flatnonzero(gold.any(axis=0))
         starts = [np.zeros(labels)]
-        if labels > 2 and not multilabel:
+        if objective.ordered:
+            starts = _starting_cuts(scores[:, 1], np.average(gold, axis=0, weights=weight))
+        elif labels > 2 and not multilabel:
             # One shift at a time cannot undo a bias that many labels share, but this start can.
             starts.append(np.log(gold.mean(axis=0) + 1 / len(gold)) - scores.mean(axis=0))
         shifts = max(starts, key=lambda start: float(objective(total(start))))
@@ -85,10 +99,20 @@ class Rule:
                 shifts[label] += step
             if np.array_equal(before, shifts):
                 break
-        return cls(multilabel, tuple(shifts.tolist()))
+        return cls(multilabel, tuple(shifts.tolist()), objective.ordered)
 
 
-def _scores(probabilities: Floats, multilabel: bool) -> Floats:
+def _starting_cuts(expected: Floats, shares: Floats) -> list[Floats]:
+    """The shifts that cut halfway between the steps, and those that give each its true share."""
+    halfway = np.arange(len(shares) - 1) + 0.5
+    by_share = np.quantile(expected, shares.cumsum()[:-1].clip(max=1))
+    return [-np.cumsum([0, *cuts]) for cuts in (halfway, by_share)]
+
+
+def _scores(probabilities: Floats, multilabel: bool, ordered: bool) -> Floats:
+    if ordered:
+        steps = np.arange(probabilities.shape[1])
+        return np.outer(probabilities @ steps, steps)
     bounded = np.clip(probabilities, FLOOR, 1 - FLOOR)
     return np.asarray(logit(bounded) if multilabel else np.log(bounded))
 

@@ -47,6 +47,7 @@ def to_parts(program: Program) -> tuple[str, Settings, Arrays]:
             for name, q in program.questions.items()
         }
         settings |= {"encoder": features.encoder.record, "alphabet": features.alphabet}
+        settings["reads_whole"] = features.reads_whole
         settings["one_against_rest"] = program.classifier.one_against_rest
         settings |= {"policy": asdict(program.policy), "questions": questions}
         arrays = program.classifier.arrays("memory") | (whole.arrays("whole") if whole else {})
@@ -78,7 +79,9 @@ def from_parts(
             for name, own in settings["questions"].items()
         }
         encoder, alphabet = Encoder(**settings["encoder"]), settings.get("alphabet")
-        features = TextFeatures(encoder, arrays.get("rarity"), alphabet)
+        features = TextFeatures(
+            encoder, arrays.get("rarity"), alphabet, settings.get("reads_whole", False)
+        )
         odds = task.multilabel, settings["one_against_rest"]
         combiner = Readout.from_arrays(arrays, "whole", *odds) if questions else None
         parts = Readout.from_arrays(arrays, "memory", *odds), questions, combiner
@@ -107,7 +110,7 @@ def from_state(state: Settings, like: Program) -> Program:
     arrays = {name: np.array(values) for name, values in state["arrays"].items()}
     module = getattr(like, "module", None)
     program = from_parts(state["kind"], settings, arrays, like.task, like._model, module)
-    return program.with_rule(Rule(like.task.multilabel, tuple(state["shifts"])))
+    return program.with_rule(Rule.stored(like.task, state["shifts"]))
 
 
 def upgraded(settings: Settings, task: Task, interface: Interface | None = None) -> Settings:
@@ -123,6 +126,7 @@ def upgraded(settings: Settings, task: Task, interface: Interface | None = None)
             own["prompt"] = upgraded(own["prompt"], Task(**own["task"]))
         return settings | {"one_against_rest": True}
     style, instruction = settings["form"] | {"prefill": False}, settings["instruction"]
+    style["reads_whole"] = False
     before, item = {
         "options": ("{instruction}\nOptions: {options}", "{beside}\nText: {text}"),
         "question": ("{instruction}\nIs it {either}?", "{beside}\nText: {text}"),

@@ -33,10 +33,10 @@ def workload(program: Program, rows: pd.DataFrame, count: int) -> tuple[int, int
         some = program.module.demos[: program.count]
         prompts = [program.adapter.prompt(program.module.signature, some)]
 
+    windows = program.windows(as_items(rows)).items
+    count = round(count * len(windows) / max(len(rows), 1))
     parts: list[list[Item]] = []
-    for _, group in groupby(
-        sorted(as_items(rows), key=_size), lambda item: _size(item).bit_length()
-    ):
+    for _, group in groupby(sorted(windows, key=_size), lambda item: _size(item).bit_length()):
         step = -(-len(alike := list(group)) // TEXTS_TO_SIZE)
         parts += [alike[start : start + step] for start in range(0, len(alike), step)]
     typical, tokens = [part[len(part) // 2] for part in parts], 0.0

@@ -1,6 +1,6 @@
 """What a Study hands over to be saved, logged and reported."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -18,6 +18,9 @@ FIGURES = {
     "macro_f1": "macro-F1",
     "micro_f1": "micro-F1",
     "jaccard": "Jaccard",
+    "kappa": "kappa",
+    "weighted_kappa": "weighted kappa",
+    "mean_absolute_error": "mean absolute error",
     "auroc": "AUROC",
     "rescue": "rescue",
     "corruption": "corruption",
@@ -82,3 +85,12 @@ class Findings:
     charts: list[Chart] = field(default_factory=list)
     #: A comparison's opening.
     answer: Answer | None = None
+    #: A paragraph for a paper, and then its references.
+    methods: list[str] = field(default_factory=list)
+    #: Where a codebook has several variables, the comparison for each.
+    variables: dict[str, "Findings"] = field(default_factory=dict)
+
+    def remarking(self, *sentences: str) -> "Findings":
+        """With more sentences in its summary, which its answer ends with too."""
+        answer = self.answer and replace(self.answer, remarks=(*self.answer.remarks, *sentences))
+        return replace(self, summary=[*self.summary, *sentences], answer=answer)

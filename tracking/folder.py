@@ -13,10 +13,12 @@ from typing import Any
 
 from filelock import FileLock
 
+from unstick.codebook import Codebook
 from unstick.data.formats.spreadsheet import write_csv, write_parquet
 from unstick.errors import UnstickError
 from unstick.folders import writing
-from unstick.tracking.exports.export import Export
+from unstick.tracking.exports.export import BEST, Export
+from unstick.tracking.exports.variables import join_exports
 from unstick.tracking.findings import Findings
 from unstick.tracking.report.page import write_report
 
@@ -50,7 +52,7 @@ def save(findings: Findings, exports: Sequence[Export], out: Path) -> list[Path]
         shutil.rmtree(stage, ignore_errors=True)
         stage.mkdir()
         try:
-            new = _write(findings, exports, stage)
+            new = _write(findings, exports, stage, out)
             _move_in(new, out, stage)
         finally:
             shutil.rmtree(stage)
@@ -67,7 +69,7 @@ def _move_in(new: list[Path], out: Path, stage: Path) -> None:
         path.rename(out / path.name)
 
 
-def _write(findings: Findings, exports: Sequence[Export], folder: Path) -> list[Path]:
+def _write(findings: Findings, exports: Sequence[Export], folder: Path, out: Path) -> list[Path]:
     for name, table in findings.tables.items():
         write_csv(table, folder / f"{name}.csv")
     if len(findings.predictions):
@@ -75,6 +77,12 @@ def _write(findings: Findings, exports: Sequence[Export], folder: Path) -> list[
     for name, task in findings.tasks.items():
         file = "task.toml" if len(findings.tasks) == 1 else f"task-{name}.toml"
         (folder / file).write_text(task.to_toml(), encoding="utf-8")
+    if findings.variables:
+        tasks = {name: next(iter(own.tasks.values())) for name, own in findings.variables.items()}
+        (folder / "task.toml").write_text(Codebook(tasks).to_toml(), encoding="utf-8")
+        join_exports({name: out / name / BEST for name in tasks}, folder / BEST)
+    if findings.methods:
+        (folder / "methods.md").write_text("\n\n".join(findings.methods) + "\n", encoding="utf-8")
     for export in exports:
         export.write(folder / export.place, findings)
         for name in export.folders:
@@ -94,6 +102,14 @@ def read_record(out: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     return record if isinstance(record, dict) and isinstance(record.get("files"), dict) else {}
+
+
+def check_one_variable(record: dict[str, Any], verb: str) -> None:
+    if names := record.get("variables"):
+        raise UnstickError(
+            f"This run has several variables: {names}. {verb} one at a time: each has a folder "
+            "among the results, and an MLflow run."
+        )
 
 
 def _untouched(out: Path) -> set[str]:

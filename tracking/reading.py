@@ -11,12 +11,12 @@ from unstick.errors import UnstickError
 from unstick.evaluation.keys import KEY, MAJORITY, REFERENCE, THRESHOLD
 from unstick.task import Task
 from unstick.tracking.findings import Findings
-from unstick.tracking.folder import RESULTS_FILE, RUN_FILE, UNFINISHED
-from unstick.tracking.runs.parent import PARENT
+from unstick.tracking.folder import RESULTS_FILE, RUN_FILE, UNFINISHED, check_one_variable
+from unstick.tracking.runs.parent import comparison_of
 from unstick.tracking.runs.store import connect, explained
 
 TABLES = ("results", "prompts", "trials", "validation", "split")
-TEXTS = [*KEY, "base_condition", "prompt", "start", "notes", "proposer", "id", "rule"]
+TEXTS = [*KEY, "base_condition", "prompt", "start", "notes", "proposer", "id", "rule", "variable"]
 
 
 def read_folder(folder: Path) -> Findings:
@@ -25,6 +25,7 @@ def read_folder(folder: Path) -> Findings:
     facts = json.loads((folder / RUN_FILE).read_bytes()) if whole else {}
     if facts.get("study") != "optimize" or folder.name == UNFINISHED:
         raise UnstickError(f"{folder} does not hold a finished run of `unstick optimize`.")
+    check_one_variable(facts, "Compare")
     as_text = dict.fromkeys(TEXTS, restored)
     tables = {name: pd.read_csv(folder / f"{name}.csv", converters=as_text) for name in TABLES}
     if (folder / "rules.csv").is_file():
@@ -51,11 +52,11 @@ def read_run(run_id: str) -> Findings:
     client, _ = connect(create=False)
     with explained(), tempfile.TemporaryDirectory() as scratch:
         run = client.get_run(run_id)
-        parent = client.get_run(run.data.tags.get(PARENT, run_id))
+        parent = client.get_run(comparison_of(run))
         if parent.data.tags.get("study") != "optimize" or parent.info.status != "FINISHED":
             raise UnstickError(f"Run {run_id} is not a finished run of `unstick optimize`.")
         findings = read_folder(Path(client.download_artifacts(parent.info.run_id, "", scratch)))
-    if PARENT in run.data.tags:
+    if parent.info.run_id != run_id:
         results, own = findings.tables["results"], run.data.params
         results = results[results["model"] == own["model"]]
         bases = results["base_condition"]

@@ -12,24 +12,25 @@ from typing import Any, TypeAlias, TypeVar
 import pandas as pd
 
 from unstick import settings
+from unstick.codebook import Codebook
 from unstick.corpus.annotate import Annotated
 from unstick.corpus.annotate import annotate as annotate_corpus
-from unstick.corpus.sheets import draw_sample, write_sheet
+from unstick.corpus.sampling import draw_sample
+from unstick.corpus.sheets import check_output, write_chunks
 from unstick.data.catalog import overview
 from unstick.data.corpus import Corpus
-from unstick.data.splits.additions import read_sheet
-from unstick.data.wording import label_counts
 from unstick.errors import UnstickError, unknown
 from unstick.experiments.result import Result
 from unstick.experiments.studies import STUDIES
 from unstick.models.lm import as_lm
 from unstick.models.opening import budget_of, open_model
 from unstick.programs.program import Program
+from unstick.programs.variables import Programs
 from unstick.progress import Progress
 from unstick.settings import DEFAULT_MODEL, Access, FileOptions, several
 from unstick.task import Task
-from unstick.tracking.exports.export import TASK_FILE, read_export
-from unstick.tracking.exports.loading import load_program
+from unstick.tracking.exports.loading import load_programs
+from unstick.tracking.exports.variables import read_codebook, training_texts
 
 #: A table of texts: the path or name of one, or the table itself.
 TableLike: TypeAlias = str | Path | pd.DataFrame
@@ -48,13 +49,19 @@ def optimize(dataset: TableLike | None = None, **options: Any) -> Result:
     Example:
         >>> result = unstick.optimize("coded.csv", task="task.toml", conditions="few-shot,race")
     """
+    from unstick.data.load import codebook_for
     from unstick.experiments.comparison import compare_conditions
+    from unstick.experiments.variables import compare_variables
 
-    return compare_conditions(dataset, _checked(settings.Settings, options))
+    chosen = _checked(settings.Settings, options)
+    codebook = codebook_for(dataset, chosen.task)
+    if codebook and codebook.has_variables:
+        return compare_variables(dataset, codebook, chosen)
+    return compare_conditions(dataset, chosen)
 
 
-def load(folder: str | Path, model: Any = None, module: Any = None, **options: Any) -> Program:
-    """Load the Program in an export.
+def load(folder: str | Path, model: Any = None, module: Any = None, **options: Any) -> Any:
+    """Load the Program in an export. Several variables give a dict of them, which annotates too.
 
     Args:
         folder: The export.
@@ -65,7 +72,8 @@ def load(folder: str | Path, model: Any = None, module: Any = None, **options: A
     Example:
         >>> unstick.load("out/best").annotate(["gg, well played"])
     """
-    return load_program(Path(folder), model, _checked(Access, options), module)
+    programs = load_programs(Path(folder), model, _checked(Access, options), module)
+    return programs.get("", programs)
 
 
 def study(name: str, dataset: TableLike | Sequence[TableLike] = (), **options: Any) -> Result:
@@ -116,24 +124,32 @@ def export(
 
 
 def annotate(
-    file: TableLike, program: str | Path | Program, output: str | Path | None = None, **options: Any
+    file: TableLike,
+    program: str | Path | Program | Programs | None = None,
+    output: str | Path | None = None,
+    **options: Any,
 ) -> pd.DataFrame | Annotated:
     """Label every row of a corpus.
 
     Args:
         file: The texts, as a file or a DataFrame.
-        program: An export's folder, or a Program such as `result.best`.
+        program: An export's folder, or a Program such as `result.best`. With `task` in its
+            place, the labels come from the codebook alone.
         output: The file to write. Without it, the rows are returned with the new columns.
         options: The flags of `unstick annotate`.
 
     Example:
         >>> labelled = unstick.annotate("corpus.csv", "out/best")
     """
-    if not isinstance(program, str | Path | Program):
+    chosen = _checked(settings.Annotation, options)
+    _check_one_source(program, chosen.task)
+    if not isinstance(program, str | Path | Program | Programs | None):
         raise UnstickError("Label with an export, or with what `optimize` or `compile` returned.")
-    folder = program if isinstance(program, Program) else Path(program).expanduser()
-    target = None if output is None else Path(output).expanduser()
-    return annotate_corpus(file, folder, target, _checked(settings.Annotation, options))
+    given = Programs({"": program}) if isinstance(program, Program) else program
+    export = Path(given).expanduser() if isinstance(given, str | Path) else given
+    return annotate_corpus(
+        file, export, None if output is None else Path(output).expanduser(), chosen
+    )
 
 
 def sample(
@@ -143,6 +159,8 @@ def sample(
     *,
     group_column: str | None = None,
     program: str | Path | None = None,
+    task: Task | str | Path | None = None,
+    uniform: bool = False,
     seed: int = 0,
     quiet: bool = False,
     **options: Any,
@@ -150,11 +168,13 @@ def sample(
     """Draw a random, blind sheet for people to code, and return it.
 
     Args:
-        file: The corpus, as a file or a DataFrame.
+        file: The corpus, raw or labelled, as a file or a DataFrame.
         size: Rows to draw, from each group if there are groups.
         output: Also write the sheet to this file.
         group_column: A column of groups.
-        program: An export, whose shown columns the sheet gets.
+        program: An export, whose variables and shown columns the sheet gets.
+        task: A task file, in place of an export.
+        uniform: Give every row the same chance. Otherwise doubtful predictions get a higher one.
         seed: The same seed draws the same rows.
         quiet: Do not say what was read.
         options: How to read the file: `text_column`, `sheet`, `no_header` and `encoding`.
@@ -162,64 +182,53 @@ def sample(
     Example:
         >>> unstick.sample("labelled.csv", 150, "sheet.csv")
     """
-    task = Task.read(Path(program, TASK_FILE)) if program else None
-    corpus = Corpus(file, _checked(FileOptions, options), task, group_column)
-    sheet = draw_sample(corpus, size, group_column, seed)
+    codebook = _codebook(program, task) if program or task else None
+    target = _new_file(output)
+    columns = codebook.columns if codebook else None
+    corpus = Corpus(file, _checked(FileOptions, options), columns, [group_column])
+    sheet = draw_sample(corpus, codebook, size, group_column, seed, uniform)
     Progress(quiet).say(*corpus.notes, corpus.describe(corpus.size))
-    if output:
-        write_sheet(sheet, Path(output).expanduser())
+    if target:
+        write_chunks([sheet], target)
     return sheet
 
 
 def estimate(
     file: TableLike,
     sample: TableLike,
-    program: str | Path,
+    program: str | Path | None = None,
     output: str | Path | None = None,
-    *,
-    group_column: str | None = None,
-    prefix: str = "",
-    quiet: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
-    """Estimate each label's share of a corpus, corrected by a coded random sample.
+    """Estimate each label's share of a corpus, or a regression, corrected by a coded random sample.
 
     Args:
         file: What `annotate` wrote or returned.
         sample: The filled sheet from `sample`.
         program: The folder of the export that labelled the corpus.
         output: Also write the table to this file.
-        group_column: A column of groups, each of which gets its own shares.
-        prefix: The prefix that `annotate` was given.
-        quiet: Do not say what was read.
-        options: How to read the file, as for `sample`.
+        options: The flags of `unstick estimate`.
 
     Example:
         >>> shares = unstick.estimate("labelled.csv", "sheet.csv", "out/best")
+        >>> unstick.estimate("labelled.csv", "sheet.csv", "out/best", formula="toxic ~ forum")
     """
-    from unstick.corpus.estimate import estimate_shares
+    from unstick.corpus.estimation.estimate import estimate as estimate_from
 
-    if isinstance(program, Program):
-        raise UnstickError(
-            "An estimate must know the training texts, so give the export's folder, such as "
-            '`result.folder / "best"`.'
-        )
-    folder = Path(program).expanduser()
-    task = read_export(folder)[1]
-    corpus = Corpus(file, _checked(FileOptions, options), task, group_column)
-    shares = estimate_shares(corpus, sample, folder, group_column, prefix)
-    coded = label_counts(read_sheet(sample, task)["gold"], task)
-    Progress(quiet).say(*corpus.notes, f"{corpus.describe(corpus.size)} The sample has {coded}.")
-    if output:
-        write_sheet(shares, Path(output).expanduser())
-    return shares
+    chosen, target = _checked(settings.Estimation, options), _new_file(output)
+    codebook = _codebook(program, chosen.task)
+    trained_on = training_texts(Path(program).expanduser()) if program else {}
+    table = estimate_from(file, sample, codebook, trained_on, chosen)
+    if target:
+        write_chunks([table], target)
+    return table
 
 
 def compare(*runs: str | Path, out: str | Path | None = None) -> Result:
     """Compare earlier runs on their common test items, with no model call.
 
     Args:
-        runs: Results folders, or MLflow run ids of comparisons or Conditions.
+        runs: From the earliest, results folders or MLflow run ids of comparisons or Conditions.
         out: The folder for results. By default, a new one under `results/`.
 
     Example:
@@ -247,6 +256,28 @@ def lm(model: str = DEFAULT_MODEL, **options: Any) -> Any:
 def datasets() -> pd.DataFrame:
     """The data sets that run by name: which are present, and how to get the rest."""
     return overview()
+
+
+def _codebook(program: Any, task: Task | str | Path | None) -> Codebook:
+    """That of an export, or of a task file."""
+    _check_one_source(program, task)
+    if task is not None:
+        return Codebook.read(task)
+    if not isinstance(program, str | Path):
+        raise UnstickError(
+            "An estimate must know the training texts, so give the export's folder, such as "
+            '`result.folder / "best"`.'
+        )
+    return read_codebook(Path(program).expanduser())
+
+
+def _check_one_source(program: Any, task: Any) -> None:
+    if (program is None) == (task is None):
+        raise UnstickError("Give either an export as --program, or a task file as --task.")
+
+
+def _new_file(name: str | Path | None) -> Path | None:
+    return check_output(Path(name).expanduser()) if name else None
 
 
 def _checked(kind: type[Options], options: dict[str, Any]) -> Options:

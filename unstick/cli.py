@@ -14,7 +14,7 @@ import typer
 import unstick
 from unstick.experiments.studies import STUDIES
 from unstick.flags import StrictCommand, with_flags
-from unstick.settings import Annotation, FileOptions, Settings, StudySettings
+from unstick.settings import Annotation, Estimation, FileOptions, Settings, StudySettings
 
 app = typer.Typer(add_completion=False, help=unstick.__doc__, pretty_exceptions_enable=False)
 command = app.command(cls=StrictCommand)
@@ -22,7 +22,7 @@ CorpusFile = Annotated[
     Path,
     typer.Argument(help="A file of texts: CSV, TSV, TXT, Excel, JSON, Parquet, Stata or SPSS."),
 ]
-ExportFolder = Annotated[Path, typer.Option(help="An exported Program's folder.")]
+ExportFolder = Annotated[Path | None, typer.Option(help="An exported Program's folder.")]
 GroupColumn = Annotated[str | None, typer.Option(help="A column of groups.")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Do not say what was read.")]
 STOPPED_AT_CAP, INTERRUPTED = 3, 130
@@ -88,8 +88,8 @@ def export(
 @with_flags(Annotation)
 def annotate(
     file: CorpusFile,
-    program: ExportFolder,
     output: Annotated[Path, typer.Option(help="A .csv, .tsv, .xlsx, .jsonl or .parquet file.")],
+    program: ExportFolder = None,
     **options: Any,
 ) -> None:
     """Label every row of a file. After a stop, the same command carries on."""
@@ -113,41 +113,43 @@ def sample(
     ] = 200,
     group_column: GroupColumn = None,
     program: Annotated[
-        Path | None, typer.Option(help="An export, whose shown columns the sheet gets.")
+        Path | None, typer.Option(help="An export, whose variables and shown columns it gets.")
     ] = None,
+    task: Annotated[Path | None, typer.Option(help="A task file, in place of an export.")] = None,
+    uniform: Annotated[
+        bool, typer.Option("--uniform", help="Give doubtful predictions no higher chance.")
+    ] = False,
     seed: Annotated[int, typer.Option(help="The same seed draws the same rows.")] = 0,
     quiet: Quiet = False,
     **options: Any,
 ) -> None:
     """Draw a random, blind sheet for people to code."""
     sheet = unstick.sample(**context.params)
-    print(f"Drew {len(sheet):,} rows into {output}. Fill in its `label` column, from the top.")
+    blank = ", ".join(f"`{name}`" for name in sheet.loc[:, "text":"chance"].columns[1:-1])
+    print(f"Drew {len(sheet):,} rows into {output}. Fill in {blank}, from the top.")
 
 
 @command
-@with_flags(FileOptions)
+@with_flags(Estimation)
 def estimate(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(help="The output of `unstick annotate`.")],
     sample: Annotated[Path, typer.Option(help="The filled sheet from `unstick sample`.")],
-    program: ExportFolder,
+    program: ExportFolder = None,
     output: Annotated[Path | None, typer.Option(help="Also write the table to this file.")] = None,
-    group_column: GroupColumn = None,
-    prefix: Annotated[str, typer.Option(help="The prefix that `annotate` was given.")] = "",
-    quiet: Quiet = False,
     **options: Any,
 ) -> None:
-    """Estimate each label's share of a corpus, corrected for the annotator's errors."""
-    from unstick.display import show_table
+    """Estimate shares, differences or a regression, corrected for the annotator's errors."""
+    from unstick.display import show_estimate
 
-    show_table(unstick.estimate(**context.params))
+    show_estimate(unstick.estimate(**context.params))
 
 
 @command
 def compare(
     runs: Annotated[
         list[str],
-        typer.Argument(help="Results folders, or MLflow run ids of comparisons or conditions."),
+        typer.Argument(help="Results folders or MLflow run ids, from the earliest."),
     ],
     out: Annotated[Path | None, typer.Option(help="The folder for results.")] = None,
 ) -> None:

@@ -32,6 +32,10 @@ def show(result: Result) -> None:
         console.width = min(console.width, WIDTH)
         _show_comparison(console, result, result.findings.answer)
         return
+    if result.findings.variables:
+        console.width = min(console.width, WIDTH)
+        _show_variables(console, result)
+        return
     if "kind" in result.table:
         for _, rows in result.table.groupby(["dataset", "model"], sort=False):
             console.print("", _conditions(by_condition(rows), result))
@@ -55,6 +59,22 @@ def show_table(rows: pd.DataFrame) -> None:
     _console().print(table)
 
 
+def show_estimate(rows: pd.DataFrame) -> None:
+    """Print shares and their differences, or a regression, with each interval beside its value."""
+    table = rows.rename(columns={"low": "estimate_low", "high": "estimate_high"})
+    for name in [name.removesuffix("_low") for name in table if name.endswith("_low")]:
+        ends = zip(table[name], table.pop(f"{name}_low"), table.pop(f"{name}_high"), strict=True)
+        table[name] = [
+            f"{it:.3f} ({a:.3f} to {b:.3f})" if pd.notna(it) else "" for it, a, b in ends
+        ]
+    gaps = table.filter(["against", "difference", "naive_difference"])
+    rest = table.drop(columns=gaps.columns)
+    show_table(rest.loc[:, (rest != "").any()])
+    if len(gaps.columns):
+        print()
+        show_table(table.filter(["variable", "label", "group"]).join(gaps).dropna(subset="against"))
+
+
 def _show_comparison(console: Console, result: Result, answer: Answer) -> None:
     sides = Table.grid(padding=(0, 2))
     for side in answer.sides:
@@ -66,15 +86,10 @@ def _show_comparison(console: Console, result: Result, answer: Answer) -> None:
         *_indented(console, answer.why, answer.basis),
         Padding.indent(sides, 4),
         Text(f"\n{SHIP} {answer.ship}.", "bold"),
-        *_indented(console, *answer.about),
+        *_indented(console, *answer.about, *answer.remarks),
         Text(f"\n{NEXT}", "bold"),
     ]
-    # A command is broken only where a shell allows.
-    fits = len(answer.command) + 2 <= console.width
-    commands = [
-        answer.command if fits else answer.command.replace(" --output", " \\\n    --output")
-    ]
-    places = [f"  {line}" for line in [*commands, *_places(result)]]
+    places = _next_steps(console, answer.command, result)
     closing = _indented(console, *_closing(result), indent="")
 
     rows = by_condition(on_winners_model(result.table))
@@ -91,6 +106,25 @@ def _show_comparison(console: Console, result: Result, answer: Answer) -> None:
         console.print(f"{len(rows) - len(kept)} more conditions are in the report.")
     for line in closing:
         console.print(line)
+
+
+def _show_variables(console: Console, result: Result) -> None:
+    for name, findings in result.findings.variables.items():
+        answer = findings.answer
+        assert answer
+        console.print(Text(f"{name}. {SHIP} {answer.ship}.", "bold"))
+        helped = f"{HELPED} {answer.helped}. {answer.why}"
+        console.print(*_indented(console, *answer.about, helped, *answer.remarks), "", sep="\n")
+    console.print(Text(NEXT, "bold"))
+    steps = _next_steps(console, result.findings.summary[-1].removeprefix(f"{NEXT} "), result)
+    console.print(*steps, sep="\n", soft_wrap=True)
+
+
+def _next_steps(console: Console, command: str, result: Result) -> list[str]:
+    if len(command) + 2 > console.width:
+        # A command is broken only where a shell allows.
+        command = command.replace(" --output", " \\\n    --output")
+    return [f"  {line}" for line in [command, *_places(result)]]
 
 
 def _indented(console: Console, *paragraphs: str, indent: str = "  ") -> list[str]:

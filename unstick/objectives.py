@@ -16,6 +16,9 @@ from unstick.task import Task
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+#: How many counts `tally` has for each label.
+COUNTS_A_LABEL = 6
+WEIGHTED_KAPPA = "weighted-kappa"
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,15 @@ class Counts:
     actual: Floats
     rightly_off: Floats
     items: Floats
+    #: For the items of each gold label, the squared steps along the scale to their answers.
+    squared_error: Floats
     multilabel: bool
 
     @classmethod
     def of(cls, tallies: Floats, multilabel: bool) -> "Counts":
         """From `tally`'s rows, summed or weighted over items."""
-        hits, predicted, actual, rightly_off, items = np.split(tallies, 5, axis=-1)
-        return cls(hits, predicted, actual, rightly_off, items, multilabel)
+        hits, predicted, actual, off, items, error = np.split(tallies, COUNTS_A_LABEL, axis=-1)
+        return cls(hits, predicted, actual, off, items, error, multilabel)
 
 
 def tally(gold: Flags | Floats, chosen: Flags | Floats, valid: Flags | None = None) -> Floats:
@@ -44,9 +49,18 @@ def tally(gold: Flags | Floats, chosen: Flags | Floats, valid: Flags | None = No
     actual = gold.astype(float)
     answered = np.ones(gold.shape, dtype=bool) if valid is None else valid[:, None]
     on, off = chosen * answered, (1.0 - chosen) * answered
+    error = actual * _squared_steps(on.astype(float))
     return np.concatenate(
-        [actual * on, on, actual, (1 - actual) * off, np.ones_like(actual)], axis=-1
+        [actual * on, on, actual, (1 - actual) * off, np.ones_like(actual), error], axis=-1
     )
+
+
+def _squared_steps(answers: Floats) -> Floats:
+    """From each label to an answer with these chances. No answer is as far as can be."""
+    steps = np.arange(answers.shape[-1], dtype=float)
+    given, mean, square = ((answers @ steps**power)[..., None] for power in range(3))
+    farthest = np.maximum(steps, steps[::-1]) ** 2
+    return np.asarray(given * steps**2 - 2 * mean * steps + square + (1 - given) * farthest)
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
@@ -90,6 +104,12 @@ def kappa(counts: Counts) -> Floats:
     return mean_of_known(ratio(agreed - chance, 1 - chance))
 
 
+def weighted_kappa(counts: Counts) -> Floats:
+    """Cohen's kappa with quadratic weights, for labels that are the steps of a scale."""
+    by_chance = counts.actual * _squared_steps(counts.predicted / counts.items)
+    return 1 - ratio(counts.squared_error.sum(axis=-1), by_chance.sum(axis=-1))
+
+
 def _label_f1(label: int, counts: Counts) -> Floats:
     return f1_by_label(counts)[..., label]
 
@@ -103,6 +123,23 @@ def _recall_at(least: float, label: int, counts: Counts) -> Floats:
 
 
 MEASURES = {"macro-f1": macro_f1, "micro-f1": micro_f1, "accuracy": accuracy, "kappa": kappa}
+MEASURES[WEIGHTED_KAPPA] = weighted_kappa
+
+
+def _of_label(name: str, task: Task) -> Callable[[Counts], Floats]:
+    """`f1` and `recall@P` are about the first label, unless `:LABEL` follows."""
+    form = re.fullmatch(r"(?:f1|recall@(\d*\.?\d+))(?::(.+))?", name)
+    if not form:
+        raise unknown("objective", name, [*MEASURES, "f1:LABEL", "recall@PRECISION:LABEL"])
+    label = form[2] or task.names[0]
+    if label not in task.labels:
+        raise unknown("label", label, task.names)
+    column = task.names.index(label)
+    if form[1] is None:
+        return partial(_label_f1, column)
+    if not 0 < float(form[1]) <= 1:
+        raise UnstickError(f"The precision in {name!r} must be above 0 and at most 1.")
+    return partial(_recall_at, float(form[1]), column)
 
 
 @dataclass(frozen=True)
@@ -112,24 +149,15 @@ class Objective:
     name: str = "macro-f1"
     measure: Callable[[Counts], Floats] = macro_f1
     multilabel: bool = False
+    ordered: bool = False
 
     @classmethod
-    def parse(cls, name: str, task: Task) -> "Objective":
-        """`f1` and `recall@P` are about the first label, unless `:LABEL` follows."""
-        if name in MEASURES:
-            return cls(name, MEASURES[name], task.multilabel)
-        form = re.fullmatch(r"(?:f1|recall@(\d*\.?\d+))(?::(.+))?", name)
-        if not form:
-            raise unknown("objective", name, [*MEASURES, "f1:LABEL", "recall@PRECISION:LABEL"])
-        label = form[2] or task.names[0]
-        if label not in task.labels:
-            raise unknown("label", label, task.names)
-        column = task.names.index(label)
-        if form[1] is None:
-            return cls(name, partial(_label_f1, column), task.multilabel)
-        if not 0 < float(form[1]) <= 1:
-            raise UnstickError(f"The precision in {name!r} must be above 0 and at most 1.")
-        return cls(name, partial(_recall_at, float(form[1]), column), task.multilabel)
+    def parse(cls, name: str | None, task: Task) -> "Objective":
+        """No name means macro-F1, or weighted kappa on an ordered scale."""
+        name = name or (WEIGHTED_KAPPA if task.ordered else "macro-f1")
+        if name == WEIGHTED_KAPPA and not task.ordered:
+            raise UnstickError(f"{name} needs a scale. Set ordered = true in the task file.")
+        return cls(name, MEASURES.get(name) or _of_label(name, task), task.multilabel, task.ordered)
 
     def __call__(self, tallies: Floats) -> Floats:
         """Its value for summed tallies. Where it is undefined, that is 0."""

@@ -17,7 +17,8 @@ def option(default: Any, help: str, panel: str, repeats: bool = False) -> Any:
     return field(default=default, metadata={"help": help, "panel": panel, "repeats": repeats})
 
 
-PANELS = DATA, COMPARISON, MODELS, SPENDING = "Data", "Comparison", "Models", "Spending"
+DATA, COMPARISON, MODELS, SPENDING, RESULT = "Data", "Comparison", "Models", "Spending", "Result"
+PANELS = DATA, COMPARISON, MODELS, SPENDING, RESULT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +72,7 @@ class Access:
 class Settings(FileOptions, Access):
     """What a Study runs on."""
 
-    task: Any = option(None, "A task file.", DATA)
+    task: Any = option(None, "A task file, with one variable or several.", DATA)
     definition: str | None = option(None, "The definition, in place of the task's.", DATA)
     label_column: str | Sequence[str] = option(
         (), "The column of labels. Repeat it for several coders.", DATA, repeats=True
@@ -97,8 +98,11 @@ class Settings(FileOptions, Access):
     )
     programs: Any = option((), "Your own DSPy module, as [NAME=]FILE.py:CLASS.", COMPARISON, True)
     optimizers: Any = option((), "A DSPy optimizer, as [NAME=]FILE.py:OBJECT.", COMPARISON, True)
-    objective: str = option(
-        "macro-f1", "Or accuracy, micro-f1, kappa, f1:LABEL, recall@PRECISION:LABEL.", COMPARISON
+    objective: str | None = option(
+        None,
+        "macro-f1, or weighted-kappa on a scale, unless you name accuracy, micro-f1, kappa, "
+        "f1:LABEL or recall@PRECISION:LABEL.",
+        COMPARISON,
     )
     effort: Literal["light", "medium", "heavy"] = option(
         "light", "How long the optimizers search.", COMPARISON
@@ -116,6 +120,7 @@ class Settings(FileOptions, Access):
 class StudySettings(Settings):
     """What only the papers' Studies take."""
 
+    objective: str | None = option("macro-f1", "What thresholds and optimizers aim at.", COMPARISON)
     full: bool = option(False, "Use the paper's sizes, not ones that take minutes.", DATA)
     encoder: str | Sequence[str] = option(
         (), "familiarity: a sentence encoder. It may repeat.", COMPARISON, repeats=True
@@ -142,6 +147,7 @@ class StudySettings(Settings):
 class Annotation(FileOptions, Access):
     """How a corpus is labelled."""
 
+    task: Any = option(None, "A task file, to label from the codebook with no export.", DATA)
     prefix: str = option("", "Goes before the names of the new columns.", DATA)
     max_loss: float | None = option(
         None,
@@ -149,9 +155,26 @@ class Annotation(FileOptions, Access):
         SPENDING,
     )
     review: int = option(0, "Also write this many doubtful rows as a blind sheet.", DATA)
-    model: Any = option(None, "Where the Program's model is, if it has moved.", MODELS)
+    model: Any = option(None, "The model for --task, or where an export's has moved to.", MODELS)
     module: Any = option(None, "The class of an export of your own, as FILE.py:CLASS.", MODELS)
     ray: str | None = option(None, "The address of a Ray cluster to label on.", MODELS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimation(FileOptions):
+    """What is estimated from a labelled corpus and a coded sample."""
+
+    task: Any = option(None, "The task file, if `annotate` was given that and no export.", DATA)
+    prefix: str = option("", "The prefix that `annotate` was given.", DATA)
+    assume_random: bool = option(False, "The sample was drawn elsewhere, with equal chances.", DATA)
+    group_column: str | None = option(None, "Also give its groups' shares and differences.", RESULT)
+    formula: str | None = option(None, 'A regression, such as "toxic ~ forum + year".', RESULT)
+    linear: bool = option(False, "Make the regression linear, not logistic.", RESULT)
+    cluster_column: str | None = option(None, "Cluster the regression's errors by it.", RESULT)
+    corrected: Path | str | None = option(
+        None, "Also write the corpus here with the corrected outcome, for R or Stata.", RESULT
+    )
+    quiet: bool = option(False, "Do not say what was read.", DATA)
 
 
 def several(value: Any) -> list[Any]:

@@ -85,6 +85,10 @@ class Task(Section):
     #: Additions to the codebook, a sentence each, which `race` checks one by one.
     rules: Rules = []
     multilabel: bool = False
+    #: Whether the labels are the steps of a scale, in order.
+    ordered: bool = False
+    #: How the windows of a long text are combined. None leaves it to `window_rule`.
+    windows: Literal["any", "mean"] | None = None
     threshold: float | None = Field(default=None, gt=0, le=1)
     labels: dict[str, str]
     columns: Columns = Columns()
@@ -93,6 +97,9 @@ class Task(Section):
     prompts: dict[str, str] = {}
     definitions: dict[str, str] = {}
     learnt: Learnt = Learnt()
+    #: A Codebook's names for it and for all its variables, by which its columns are found.
+    variable: str = Field(default="", exclude=True)
+    codebook: tuple[str, ...] = Field(default=(), exclude=True)
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -125,6 +132,8 @@ class Task(Section):
                 raise ValueError(f"merge.{label}: not one of the labels ({', '.join(self.labels)})")
         if self.threshold is not None and not (self.binary or self.multilabel):
             raise ValueError("threshold: needs two labels, or multilabel = true")
+        if self.ordered and self.multilabel:
+            raise ValueError("ordered: a scale has one label to a text, so leave out multilabel")
         return self
 
     @property
@@ -134,6 +143,11 @@ class Task(Section):
     @property
     def binary(self) -> bool:
         return len(self.labels) == 2 and not self.multilabel
+
+    @property
+    def window_rule(self) -> str:
+        """Where a label says that something is there, one window is enough to show it."""
+        return self.windows or ("any" if self.binary or self.multilabel else "mean")
 
     def with_definition(self, definition: str) -> Self:
         return self.model_copy(update={"definition": definition})
@@ -150,21 +164,38 @@ class Task(Section):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        except ValidationError as error:
-            raise invalid(path, error) from None
-        except (OSError, ValueError) as error:
-            raise UnstickError(f"Cannot read the task file {path}: {error}") from None
+        values = read_toml(path)
+        if "variables" in values:
+            raise UnstickError(f"{path} has several variables, and one is needed here.")
+        return cls.of(values, path)
 
-    def to_toml(self) -> str:
+    @classmethod
+    def of(cls, values: dict[str, Any], source: object) -> Self:
+        """From the keys of a task file. A mistake is said to be in `source`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise invalid(source, error) from None
+
+    def as_table(self) -> dict[str, Any]:
         # The empty keys stay, as the places for a user to fill in.
-        blanks = {"format": self.format, "concept": "", "definition": "", "context": ""}
-        values: Any = blanks | self.model_dump(exclude_defaults=True)
+        blanks = {"concept": "", "definition": "", "context": ""}
+        values = blanks | self.model_dump(exclude_defaults=True)
+        table: Any
         for table in values, values.get("learnt", {}):
             if "rules" in table:
                 table["rules"] = tomlkit.item(table["rules"]).multiline(True)
-        return tomlkit.dumps(values)
+        return values
+
+    def to_toml(self) -> str:
+        return tomlkit.dumps({"format": self.format} | self.as_table())
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UnstickError(f"Cannot read the task file {path}: {error}") from None
 
 
 def as_yes_or_no(task: Task) -> tuple[str, ...]:

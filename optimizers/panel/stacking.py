@@ -9,13 +9,16 @@ from scipy.special import logit
 
 from unstick.objectives import Flags, Floats
 from unstick.optimizers.panel.probes import Evidence, label_rates
+from unstick.programs.predictions import Scores
 from unstick.programs.program import Arrays
+from unstick.programs.rule import Rule
 from unstick.programs.trained.readout import Readout, as_probabilities, log_losses
 
 #: The source that is the Model's own answer. Until the labels say otherwise, it alone is trusted.
 ANSWER = "the model's answer"
 # The precisions of normal priors on a source's weight, and on a label's log-odds.
 WEIGHT_PRIOR, BIAS_PRIOR = 1.0, 2.0
+SUREST = 1e-6
 
 
 @dataclass(frozen=True)
@@ -78,3 +81,13 @@ def stack(
     probabilities = predict(found)
     losses = log_losses(probabilities, gold, multilabel)
     return Stack(Readout(combined, bias, multilabel), probabilities, losses, weights)
+
+
+def calibrate(
+    scores: Scores, gold: Flags, multilabel: bool, weights: Floats | None = None
+) -> Stack:
+    """A prompt's probabilities with their bias and scale fitted to these labels."""
+    margins = Rule(multilabel).margins(scores.probabilities.clip(SUREST, 1 - SUREST))
+    # An invalid answer favours no label.
+    margins[~scores.valid] = margins[scores.valid].mean(axis=0) if scores.valid.any() else 0
+    return stack({ANSWER: standardised(ANSWER, margins)}, gold, multilabel, weights)

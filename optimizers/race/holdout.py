@@ -8,12 +8,11 @@ import pandas as pd
 from scipy.special import stdtr
 
 from unstick.objectives import Flags, Floats, Objective, tally
-from unstick.optimizers.panel.stacking import ANSWER, Stack, stack, standardised
+from unstick.optimizers.panel.stacking import Stack, calibrate
 from unstick.optimizers.race.mining import is_about
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.rule import Rule
 
-SUREST = 1e-6
 # The priority of a row that the start gets right for sure. One that it gets wrong has 1 more.
 LEAST_PRIORITY = 0.1
 
@@ -87,12 +86,8 @@ class Holdout:
 
 def calibrated(program: PromptProgram, rows: pd.DataFrame, weights: Floats | None = None) -> Stack:
     """Its probabilities with their bias and scale fitted to these rows."""
-    task, scores = program.task, program.score(rows)
-    margins = Rule(task.multilabel).margins(scores.probabilities.clip(SUREST, 1 - SUREST))
-    # An invalid answer favours no label.
-    margins[~scores.valid] = margins[scores.valid].mean(axis=0) if scores.valid.any() else 0
-    answers = {ANSWER: standardised(ANSWER, margins)}
-    return stack(answers, task.encode(rows["gold"]), task.multilabel, weights)
+    task = program.task
+    return calibrate(program.score(rows), task.encode(rows["gold"]), task.multilabel, weights)
 
 
 def decisions(fitted: Stack, objective: Objective, weights: Floats | None = None) -> Flags:

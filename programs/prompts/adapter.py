@@ -46,6 +46,8 @@ class Style:
     written: bool = False
     #: Whether a Model that takes a prefill gets one.
     prefill: bool = True
+    #: Whether a long text is read in windows. Exports of format 1 read only its start.
+    reads_whole: bool = True
     #: The name and revision of the encoder that shortlists labels.
     encoder: str = DEFAULT_ENCODER
     encoder_revision: str | None = None

@@ -17,6 +17,7 @@ from unstick.models.encoders.embeddings import MOST_CHARACTERS, Encoder
 from unstick.models.encoders.language import choose_encoder
 from unstick.models.readability import unreadable
 from unstick.objectives import Flags, Floats
+from unstick.programs.long_texts import LONGEST_TEXT, Room, Windows
 from unstick.programs.predictions import Scores
 from unstick.programs.prompted import PromptProgram
 from unstick.programs.prompts.prompt import Item
@@ -41,12 +42,14 @@ class TextFeatures:
     rarity: Floats | None = None
     #: The characters of the training texts. An export may lack it.
     alphabet: str | None = None
+    #: Whether a long text is read in windows. Exports of format 1 read only its start.
+    reads_whole: bool = True
 
     @classmethod
     def fit(cls, items: Sequence[Item]) -> Self:
         encoder = choose_encoder((item.text for item in items), ENCODER)
-        rarity = np.log((1 + len(items)) / (1 + _counts(items).getnnz(axis=0))) + 1
-        return cls(encoder, rarity, _alphabet(items))
+        texts = _counts(items, LONGEST_TEXT).getnnz(axis=0)
+        return cls(encoder, np.log((1 + len(items)) / (1 + texts)) + 1, _alphabet(items))
 
     def unreadable(self, items: Sequence[Item]) -> Flags:
         """Whether neither the encoder nor the n-grams can read each text."""
@@ -63,8 +66,14 @@ class TextFeatures:
         return lost
 
     def shortens(self, items: Sequence[Item]) -> Flags:
-        too_long = [max(map(len, item)) > MOST_CHARACTERS for item in items]
-        return self.encoder.shortens([_whole(item) for item in items]) | too_long
+        windows = self._windows(items)
+        too_long = [max(map(len, item)) > MOST_CHARACTERS for item in windows.items]
+        cut = self.encoder.shortens([_whole(item) for item in windows.items]) | too_long
+        return windows.any(cut) | windows.cut
+
+    def _windows(self, items: Sequence[Item]) -> Windows:
+        room = Room(self.encoder.window, MOST_CHARACTERS - 1, self.encoder.count_tokens)
+        return Windows.of(items, room if self.reads_whole else None)
 
     def _seen_share(self, words: Sequence[str]) -> list[float]:
         if self.alphabet is not None:
@@ -75,9 +84,10 @@ class TextFeatures:
         return list(1.0 * (NGRAMS.transform(words) @ unseen == 0))
 
     def __call__(self, items: Sequence[Item]) -> dict[str, Block]:
-        blocks = {"embedding": self.encoder.embed([_whole(item) for item in items])}
+        windows = self._windows(items)
+        blocks = {"embedding": windows.mean(self.encoder.embed(list(map(_whole, windows.items))))}
         if self.rarity is not None:
-            counts = _counts(items)
+            counts = _counts(items, LONGEST_TEXT if self.reads_whole else MOST_CHARACTERS)
             counts.data = (1 + np.log(counts.data)) * self.rarity[counts.indices]
             blocks["ngrams"] = normalize(counts)
         return blocks
@@ -90,13 +100,11 @@ def ask(
 
     An invalid answer favours no label, and nor does a pass that stops before the last layer.
     """
-    scores, replies = question.ask(items, depths)
+    scores, joined = question.ask(items, depths)
     chance = 0.5 if question.task.multilabel else 1 / len(question.task.labels)
     known = np.nan_to_num(scores.probabilities, nan=chance)
     blocks = {f"answer {name}": logit(np.clip(known, SUREST, 1 - SUREST))}
     if depths:
-        size = max(len(reply.state) for reply in replies)
-        joined = np.frombuffer(b"".join(r.state or bytes(size) for r in replies), np.float32)
         states = joined.reshape(len(items), len(depths), -1).swapaxes(0, 1)
         names = (state_block(name, depth, question.model.layers) for depth in depths)
         blocks |= dict(zip(names, states, strict=True))
@@ -112,9 +120,9 @@ def _alphabet(items: Sequence[Item]) -> str:
     return "".join(sorted(character for character, texts in counts.items() if texts >= LEAST_TEXTS))
 
 
-def _whole(item: Item) -> str:
-    return f"{item.text[:MOST_CHARACTERS]}\n{item.beside[:MOST_CHARACTERS]}".strip()
+def _whole(item: Item, most: int = MOST_CHARACTERS) -> str:
+    return f"{item.text[:most]}\n{item.beside[:MOST_CHARACTERS]}".strip()
 
 
-def _counts(items: Sequence[Item]) -> Any:
-    return NGRAMS.transform(map(_whole, items))
+def _counts(items: Sequence[Item], most: int) -> Any:
+    return NGRAMS.transform(_whole(item, most) for item in items)

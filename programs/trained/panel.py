@@ -114,7 +114,10 @@ class Panel(Program):
         own = question.score(list(compress(items, lost)))
         scores.probabilities[lost], scores.status[lost] = own.probabilities, own.status
         # The rule was fitted to the combination, so it is undone here.
-        scores.nudges[lost] = -np.array(self.rule.shifts or 0.0)
+        plain, fitted = (
+            r.margins(own.probabilities) for r in (Rule(self.task.multilabel), self.rule)
+        )
+        scores.nudges[lost] = plain - fitted
         texts = (item.text for item in items)
         scores.mark_unreadable(lost & misspelt(question.model.readable_share, texts))
 

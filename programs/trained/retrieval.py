@@ -13,7 +13,7 @@ from unstick.models.encoders.embeddings import Encoder, Vectors, nearest
 from unstick.objectives import Flags
 from unstick.programs.prompted import Answer, PromptProgram
 from unstick.programs.prompts.prompt import Example, Item, Prompt
-from unstick.programs.prompts.window import Query
+from unstick.programs.prompts.window import FIXED_SHARE, Query
 from unstick.task import normalise
 
 
@@ -55,6 +55,10 @@ class RetrievalProgram(PromptProgram):
 
     def _prompt(self, predictor: Any, output: str | None = None) -> Prompt:
         return self.adapter.prompt(predictor.signature, [])
+
+    def _text_tokens(self) -> int:
+        """Each text has examples of its own, which may take all that examples can."""
+        return min(super()._text_tokens(), int((1 - FIXED_SHARE) * (self.model.window or 0)))
 
     def _queries(self, items: Sequence[Item]) -> list[Query]:
         examples = [tuple(self._pool[0][at] for at in row) for row in self.neighbours(items)]

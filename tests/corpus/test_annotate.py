@@ -119,7 +119,7 @@ def test_a_dry_run_counts_and_a_dataframe_keeps_its_index(program):
 
 def test_a_text_that_was_cut_says_so_in_its_row_and_in_the_count():
     program = hand_written(TASK, Scripted(judge(), window=90))
-    done = annotate(program, "out.parquet", pd.DataFrame({"text": ["gg", "so long " * 99]}))
+    done = annotate(program, "out.parquet", pd.DataFrame({"text": ["gg", "so long " * 99_000]}))
     assert list(pd.read_parquet("out.parquet")["shortened"]) == [False, True]
     assert "(1 shortened to fit the model)" in str(done)
 

@@ -1,53 +1,18 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from exports import scripted_export
-from statsmodels.stats.proportion import proportion_confint
+from scipy.special import expit
+from scripted import TASK
 
 import unstick
-from unstick.corpus.prevalence import powered_share, weighted_share
 from unstick.errors import UnstickError
 
 
 def population(rng, size, rate, recall=0.7, false_alarms=0.06):
     truth = rng.random(size) < rate
     return truth, rng.random(size) < np.where(truth, recall, false_alarms)
-
-
-def test_the_estimate_is_power_tuned_prediction_powered_inference():
-    truth, said = population(np.random.default_rng(0), 200, 0.3)
-    tuned = np.cov(truth, said)[0, 1] / said.var(ddof=1)
-    found = powered_share(truth, said.astype(int), np.ones(200), np.array([6000, 4000, 0]))
-    assert found.value == pytest.approx(truth.mean() + tuned * (0.4 - said.mean()))
-
-
-@pytest.mark.parametrize(("rate", "labels"), [(0.05, 150), (0.3, 150), (0.05, 600)])
-def test_the_interval_covers_the_truth_where_the_naive_count_does_not(rate, labels):
-    rng = np.random.default_rng(0)
-    truth, said = population(rng, 50_000, rate)
-    cells, covered, widths = np.bincount(said, minlength=3), [], []
-    for _ in range(600):
-        drawn = rng.integers(len(truth), size=labels)
-        found = powered_share(truth[drawn], said[drawn].astype(int), np.ones(labels), cells)
-        alone = weighted_share(truth[drawn], np.ones(labels))
-        covered.append(found.low <= truth.mean() <= found.high)
-        widths.append((found.high - found.low) / (alone.high - alone.low))
-    assert 0.93 <= np.mean(covered) <= 0.98
-    assert np.mean(widths) < 0.95
-    low, high = proportion_confint(said.sum(), len(said), method="wilson")
-    assert not low <= truth.mean() <= high
-
-
-@pytest.mark.parametrize("rates", [(0.01, 0.4, 0.4), (0.03, 0.5, 0.5), (0.5, 0.05, 0.05)])
-def test_the_interval_covers_the_truth_with_few_labels_from_unequal_groups(rates):
-    rng, sizes = np.random.default_rng(0), np.array([9000, 500, 500])
-    truth, said = population(rng, sizes.sum(), np.repeat(rates, sizes))
-    cells, weights, covered = np.bincount(said, minlength=3), np.repeat(sizes / 30, 30), []
-    for _ in range(400):
-        drawn = rng.integers(sizes.cumsum() - sizes, sizes.cumsum(), (30, 3)).T.ravel()
-        found = powered_share(truth[drawn], said[drawn].astype(int), weights, cells)
-        covered.append(found.low <= truth.mean() <= found.high)
-    assert 0.93 <= np.mean(covered) <= 0.98
 
 
 @pytest.fixture
@@ -95,7 +60,7 @@ def test_predictions_of_training_texts_are_not_used(corpus):
     shares = unstick.estimate(
         corpus.assign(prediction=corpus["truth"].where(learned, "toxic")), sheet, "out/best"
     )
-    assert list(shares["share"]) == list(shares["human"])
+    assert list(shares["share"]) == pytest.approx(list(shares["human"]), abs=1e-6)
     assert "no out-of-sample prediction" in shares["note"][0]
 
 
@@ -135,3 +100,134 @@ def test_a_sheet_that_was_sorted_and_then_coded_in_part_is_refused(corpus, seed,
         for column in ["label", "row"] if is_known else ["label"]:
             again = unstick.estimate(corpus, coded_first.sort_values(column), "out/best")
             pd.testing.assert_frame_equal(again, shares)
+
+
+@pytest.fixture
+def biased():
+    """Two forums are as toxic, and the annotator suspects one of them."""
+    rng, size = np.random.default_rng(0), 20_000
+    forum, year = rng.choice(["a", "b"], size), rng.integers(2015, 2025, size)
+    truth = rng.random(size) < expit(-1 + 0.2 * (year - 2020))
+    toxic = expit(2 * rng.normal(size=size) + 4 * (truth - 0.5) - 2 + 3 * (forum == "b"))
+    return pd.DataFrame(
+        {
+            "post_id": [f"{at:06}" for at in range(size)],
+            "text": [f"@post {at % 15000}" for at in range(size)],
+            "forum": forum,
+            "year": year,
+            "thread": rng.integers(300, size=size),
+            "truth": np.where(truth, "toxic", "normal"),
+            "prediction": np.where(toxic > 0.5, "toxic", "normal"),
+            "confidence": np.maximum(toxic, 1 - toxic),
+            "status": "ok",
+        }
+    )
+
+
+def test_doubtful_rows_get_higher_chances_that_are_known(biased):
+    sheet = coded(biased, size=400)
+    assert list(sheet.columns) == ["row", "post_id", "text", "label", "chance", "draw_order"]
+    assert (1 / sheet["chance"]).sum() == pytest.approx(len(biased))
+    sure = biased["confidence"].to_numpy()[sheet["row"] - 1]
+    assert sheet["chance"][sure < 0.6].min() > 2 * sheet["chance"][sure > 0.99].max()
+    assert set(unstick.sample(biased, 400, uniform=True)["chance"]) == {0.02}
+
+
+def test_a_gap_that_only_the_annotator_sees_is_corrected(biased):
+    sheet = coded(biased, size=300, group_column="forum")
+    shares = unstick.estimate(biased, sheet, task=TASK, group_column="forum")
+    [gap] = shares.query("label == 'toxic' and against == 'a'").to_dict("records")
+    truth = (biased["truth"] == "toxic").groupby(biased["forum"]).mean().diff()["b"]
+    assert gap["difference_low"] < truth < gap["difference_high"] < gap["naive_difference"]
+
+
+@pytest.mark.parametrize("linear", [False, True])
+@pytest.mark.parametrize("cluster", [None, "thread"])
+def test_a_regression_is_corrected_and_stands_beside_the_naive_one(biased, linear, cluster):
+    biased.assign(year=biased["year"].mask(biased.index < 9)).to_csv("labelled.csv", index=False)
+    options = {"linear": linear, "cluster_column": cluster, "corrected": "for-r.csv", "task": TASK}
+    sheet = coded(biased, size=600)
+    table = unstick.estimate("labelled.csv", sheet, formula="toxic ~ forum + year", **options)
+    rows = pd.read_csv("for-r.csv")
+    assert len(rows) == len(biased) and rows["corrected_toxic"].isna().sum() == 9
+    rows = rows[9:]
+    errors = (
+        {"cov_type": "cluster", "cov_kwds": {"groups": rows["thread"]}}
+        if cluster
+        else {"cov_type": "HC1"}
+    )
+
+    def fit(outcome):
+        regression = smf.ols if linear else smf.logit
+        return regression("y ~ forum + year", rows.assign(y=1.0 * outcome)).fit(**errors)
+
+    truth, naive = fit(rows["truth"] == "toxic"), fit(rows["prediction"] == "toxic")
+    assert list(table["term"]) == list(truth.params.index)
+    assert truth.params.between(list(table["low"]), list(table["high"])).all()
+    assert table["naive_low"][1] > table["high"][1]
+    assert list(table["naive"]) == pytest.approx(list(naive.params))
+    assert list(table["naive_high"] - table["naive"]) == pytest.approx(
+        list(1.96 * naive.bse), rel=0.03
+    )
+    if linear:
+        elsewhere = fit(rows["corrected_toxic"])
+        assert list(table["estimate"]) == pytest.approx(list(elsewhere.params))
+        assert list(table["se"]) == pytest.approx(list(elsewhere.bse), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [
+        ("toxic", "A formula is"),
+        ("rude ~ forum", "Unknown outcome 'rude'"),
+        ("toxic ~ forun", "Unknown column 'forun'"),
+        ("toxic ~ forum +", "Cannot read the formula"),
+        ("toxic ~ prediction", "only in a formula's outcome"),
+        ("toxic ~ text", "Each needs 10 coded rows"),
+        ("toxic ~ C(post_id)", "Each needs 10 coded rows"),
+        ("toxic ~ year + I(2 * year)", "cannot be estimated"),
+        ("toxic ~ likes", "a thousand times"),
+        ("toxic ~ np.log(thread)", "infinite"),
+    ],
+)
+def test_a_formula_that_cannot_be_estimated_says_why(biased, formula, cause):
+    biased["likes"] = np.where(biased["year"] > 2020, "1,200", "80")
+    with pytest.raises(UnstickError, match=cause):
+        unstick.estimate(biased, coded(biased), task=TASK, formula=formula)
+
+
+@pytest.mark.parametrize("columns", [["text"], ["post_id", "text"]])
+def test_a_random_sample_from_elsewhere_is_taken_on_the_users_word(biased, columns):
+    def sample(rows):
+        return rows.sample(300, random_state=0)[columns].assign(label=rows["truth"])
+
+    biased = biased[:15000] if columns == ["text"] else biased
+    with pytest.raises(UnstickError, match="--assume-random"):
+        unstick.estimate(biased, sample(biased), task=TASK)
+    toxic = unstick.estimate(biased, sample(biased), task=TASK, assume_random=True).iloc[0]
+    assert toxic["share_low"] < (biased["truth"] == "toxic").mean() < toxic["share_high"]
+    assert toxic["share_high"] - toxic["share_low"] < 0.9 * (
+        toxic["human_high"] - toxic["human_low"]
+    )
+    with pytest.raises(UnstickError, match="no random one"):
+        flagged = sample(biased[biased["prediction"] == "toxic"])
+        unstick.estimate(biased, flagged, task=TASK, assume_random=True)
+    with pytest.raises(UnstickError, match="corpus lacks"):
+        unstick.estimate(biased[:9000], sample(biased), task=TASK, assume_random=True)
+
+
+def test_coders_columns_vote_and_the_label_column_settles_their_ties(biased):
+    sheet = coded(biased, size=100)
+    other = sheet["label"].mask(
+        sheet.index < 10, sheet["label"].map({"toxic": "normal", "normal": "toxic"})
+    )
+    both = sheet.assign(label_ann=sheet["label"], label_bo=other, label_notes="hm")
+
+    def human(rows):
+        return unstick.estimate(biased, rows, task=TASK)["human"][0]
+
+    assert human(both.assign(label=sheet["label"][:10])) == human(sheet)
+    halfway = (human(sheet) + human(sheet.assign(label=other))) / 2
+    assert human(both.assign(label="")) == pytest.approx(halfway) != human(sheet)
+    with pytest.raises(UnstickError, match="'label_bo' holds 'toxc'"):
+        human(both.assign(label_bo=other.mask(other.index == 3, "toxc")))

@@ -55,15 +55,11 @@ def read(name, *columns, task=None):
 
 
 def test_the_catalogue_is_complete():
-    assert len(NAMES) == 11
+    assert len(NAMES) == 13
     for benchmark in map(find_benchmark, NAMES):
-        assert (
-            benchmark.task.concept
-            and benchmark.task.context
-            and benchmark.citation
-            and benchmark.terms
-        )
-        assert 0 < len(benchmark.task.definition.split()) <= 45
+        assert benchmark.citation and benchmark.terms
+        for task in benchmark.codebook.tasks.values():
+            assert task.concept and task.context and 0 < len(task.definition.split()) <= 45
         assert all(re.search("/[0-9a-f]{40}/", file.url) for file in benchmark.files if file.sha256)
     seen = {name for name in NAMES if find_benchmark(name).in_flan_training}
     assert seen == {"olid", "twitter-hate", "jigsaw", "jigsaw-bias", "irony", "goemotions", "trec"}
@@ -209,7 +205,7 @@ def test_jigsaw_bias(monkeypatch):
 
 
 def test_semeval_ec(publish):
-    header = "\t".join(["ID", "Tweet", *find_benchmark("semeval-ec").task.names])
+    header = "\t".join(["ID", "Tweet", *find_benchmark("semeval-ec").codebook.first.names])
     train = header + "\n1\ta\\nb &amp; c\t1" + "\t0" * 9 + "\t1\n"
     publish("semeval-ec", train, header + "\r\n2\td" + "\t0" * 11 + "\r\n")
     assert read("semeval-ec", "split") == [
@@ -226,4 +222,33 @@ def test_goemotions(publish):
         ["both", ["sadness"], "test"],
         ["c", [], "train"],
         ["d", ["admiration"], "train"],
+    ]
+
+
+def test_gwsd(publish):
+    workers = "\t".join(f"worker_{n}" for n in range(8))
+    rows = [("s0", "screening", "agrees"), ("t1", "it is hot", "agrees"), ("t2", "so?", "neutral")]
+    lines = [
+        f"0\t{id_}\t{text}\tdisagrees" + f"\t{label}" * 7 + "\t0.9" for id_, text, label in rows
+    ]
+    publish("gwsd", "\n".join([f"\tsent_id\tsentence\t{workers}\tagree", *lines]))
+    assert read("gwsd", "disputed") == [["it is hot", "agrees", True], ["so?", "neutral", True]]
+    assert load_dataset("gwsd").task.ordered and "agree" not in load_dataset("gwsd").other_columns
+
+
+def test_stance(publish):
+    header = "ID\tTarget\tTweet\tStance\tOpinion towards\tSentiment\r\n"
+    train = header + '1\tTea\t"très bon… #SemST\tFAVOR\tTARGET\tPOSITIVE\r\n'
+    publish(
+        "stance", train, header + "2\tTea\tso #SemST\tNONE\tNO ONE\tNEITHER\r\n", encoding="cp1252"
+    )
+    assert read("stance", "beside") == [
+        ['"très bon…', "favor", "Target: Tea"],
+        ["so", "neither", "Target: Tea"],
+    ]
+    tasks = find_benchmark("stance").codebook.tasks
+    assert [read("stance", task=task)[1][1] for task in tasks.values()] == [
+        "neither",
+        "nothing",
+        "neutral",
     ]

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 from exports import scripted_export
-from scripted import Scripted, judge
+from scripted import Scripted, chat, judge
 
 import unstick
 from unstick.errors import UnstickError
@@ -26,7 +26,7 @@ def test_earlier_runs_are_paired_without_a_model_call(store):
     [child] = store.search_runs(["1"], "params.condition = 'bootstrap' AND tags.study = 'optimize'")
     assert len(unstick.compare(first.run_id, child.info.run_id, out="both").table) == 7
 
-    other = scripted_export(model, test_size=20)
+    other = scripted_export(model, data=chat(500)[240:])
     with pytest.raises(UnstickError, match="different test items"):
         unstick.compare(first.run_id, other.run_id)
 

@@ -60,7 +60,7 @@ def test_an_invalid_answer_or_an_empty_text_never_becomes_a_label():
     assert len(model.asked) == 2
 
 
-def test_examples_go_first_then_the_end_of_the_text_and_never_the_definition():
+def test_examples_give_way_to_the_text_and_the_definition_never_does():
     model = Scripted(judge(), window=90)
     program = hand_written(TASK, model, TASK.definition, [EXAMPLE] * 12)
     predictions = program.annotate(["short", "start " + "word " * 2_000_000])

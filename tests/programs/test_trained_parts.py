@@ -41,11 +41,11 @@ def setup(model=None, rows=None):
 
 @pytest.mark.parametrize("build", [supervised, panel])
 def test_what_no_part_can_read_gets_no_label_and_what_was_cut_says_so(build):
-    texts = [THAI, RUSSIAN, "🖕🤬", "❤️ !!", "idiot 🖕", "café", "a b " * 400, "x" * 5000]
+    texts = [THAI, RUSSIAN, "🖕🤬", "❤️ !!", "idiot 🖕", "café", "a b " * 400, "x" * 500_001]
     predictions = build(setup()).annotate(texts)
     assert list(predictions["status"]) == ["unreadable"] * 4 + ["ok"] * 4
     assert predictions["prediction"][:4].isna().all()
-    assert list(predictions["shortened"]) == [False] * 6 + [True] * 2
+    assert list(predictions["shortened"]) == [False] * 7 + [True]
 
 
 def test_an_export_without_an_alphabet_still_knows_what_it_cannot_read():

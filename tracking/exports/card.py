@@ -46,6 +46,7 @@ def card(program: Program, key: Key, findings: Findings, training: Sequence[str]
         words=list(prompt.answers.words) if prompt else None,
         prefill=prompt and prompt.prefill,
         local=prompt and hasattr(program.model, "checkpoint") and _local(program.model, prompt),
+        on_scale=program.rule.ordered,
         shifts=list(program.rule.shifts or [0.0] * len(program.task.labels)),
     )
 

@@ -13,14 +13,14 @@ from unstick.tracking.exports.export import (
     BEST,
     BEST_PROMPT,
     CONDITIONS,
-    read_export,
     read_figures,
     read_stored,
 )
+from unstick.tracking.exports.variables import exports_in, read_codebook
 from unstick.tracking.findings import RUN_ID
-from unstick.tracking.folder import read_record
+from unstick.tracking.folder import check_one_variable, read_record
 from unstick.tracking.runs.contents import PROGRAM_FOLDER
-from unstick.tracking.runs.parent import PARENT
+from unstick.tracking.runs.parent import PARENT, comparison_of
 from unstick.tracking.runs.prompts import register_prompt
 from unstick.tracking.runs.store import connect, explained, shown_uri
 
@@ -42,12 +42,13 @@ def export_run(run: str | None, output: Path, condition: str | None, model: str 
         elif condition and (source / CONDITIONS).is_dir():
             source = _chosen(_in_folder(source / CONDITIONS), condition, model)
         elif condition:
+            check_one_variable(read_record(source), "With --condition, export")
             if not (run := read_record(source).get(RUN_ID)):
                 raise UnstickError(f"--condition needs a results folder, which {source} is not.")
             source = _download(run, Path(scratch), condition, model)
         inner = (source / name for name in (PROGRAM_FOLDER, BEST))
         own = next(filter(Path.is_dir, inner), source)
-        read_export(own)
+        read_codebook(own)
         shutil.copytree(own, draft)
         if own != source and (source / BEST_PROMPT).is_dir():
             shutil.copytree(source / BEST_PROMPT, draft / BEST_PROMPT)
@@ -56,6 +57,9 @@ def export_run(run: str | None, output: Path, condition: str | None, model: str 
 
 def export_summary(export: Path, uri: str | None, was_named: bool) -> str:
     """What was exported and, given the URI of a registered prompt, what was registered."""
+    if "" not in (exports := exports_in(export)):
+        each = ", ".join(f"{_scored(own)} for {name}" for name, own in exports.items())
+        return f"Exported {each} to {export}."
     stored = read_stored(export)
     lines = [f"Exported {_scored(export)} on {stored.dataset} to {export}."]
     if was_named and stored.kind != "panel" and not any(stored.shifts):
@@ -107,7 +111,8 @@ def _download(run: str | None, folder: Path, condition: str | None, model: str |
     with explained():
         found = client.get_run(run) if run else _latest(client, experiment)
         if condition:
-            query = f"tags.`{PARENT}` = '{found.data.tags.get(PARENT, found.info.run_id)}'"
+            check_one_variable(found.data.params, "With --condition, export")
+            query = f"tags.`{PARENT}` = '{comparison_of(found)}'"
             # Only the first seed's Programs are kept.
             children = client.search_runs([found.info.experiment_id], query, max_results=5000)
             params = ((child, child.data.params) for child in children)
@@ -135,5 +140,5 @@ def _prompt_folder(export: Path) -> Path:
         if (folder / "messages.json").exists():
             return folder
     raise UnstickError(
-        f"{export} is exported, but not registered: only a Program that is one prompt can be."
+        f"{export} is exported, but not registered: only one variable's single prompt can be."
     )

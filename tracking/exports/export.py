@@ -120,7 +120,7 @@ def read_stored(folder: Path) -> Stored:
     """An export's `program.json`, validated."""
     path = folder / PROGRAM_FILE
     if not path.is_file():
-        hint = f" Did you mean {folder / BEST}?" if (folder / BEST / PROGRAM_FILE).is_file() else ""
+        hint = f" Did you mean {folder / BEST}?" if any((folder / BEST).glob("*.json")) else ""
         raise UnstickError(f"{folder} is not an export: it has no {PROGRAM_FILE}.{hint}")
     try:
         return Stored.model_validate_json(path.read_bytes())
@@ -151,6 +151,8 @@ def read_export(folder: Path) -> tuple[Stored, Task, Arrays]:
 def _checksum(stored: Stored, task: Task, arrays: Arrays) -> str:
     """Of the values and not of the files, so that a change of line endings does no harm."""
     meaning = [task.concept, task.definition, task.context, task.multilabel, [*task.labels.items()]]
+    # Only where they are set, so that the checksums of earlier exports hold.
+    meaning += filter(None, [task.ordered, task.windows])
     values = stored.model_dump(mode="json", exclude={"checksum"})
     text = json.dumps([values, meaning, task.columns.show], sort_keys=True)
     digest = hashlib.sha256(text.encode())

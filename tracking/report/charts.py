@@ -6,6 +6,7 @@ import pandas as pd
 
 from unstick.evaluation.answer import by_condition
 from unstick.evaluation.breakdowns import by_confidence
+from unstick.evaluation.choice import MODEL_FREE
 from unstick.evaluation.keys import BASELINE, REFERENCE, Key, informative, on_winners_model, rows_of
 from unstick.evaluation.measures import reliability
 from unstick.programs.predictions import Outcome
@@ -39,6 +40,11 @@ def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame
         _reliability(shown),
         _confusion(Outcome(shown[key.name]), key.name),
     ]
+
+
+def learning_chart(curve: pd.DataFrame, caption: str) -> Chart:
+    plot = Plot(curve.assign(condition=MODEL_FREE), "labels", "objective", "lines", "condition")
+    return Chart("learning-curve", "Learning curve", caption, plot)
 
 
 def _fixed_and_broken(rows: pd.DataFrame) -> Chart:

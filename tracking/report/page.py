@@ -1,6 +1,7 @@
 """The report, which is one file that opens offline, and its opening for a notebook."""
 
 from base64 import b64encode
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,17 @@ from unstick.tracking.templating import template
 REPORT, FIGURES_FOLDER = "report.html", "figures"
 # These have a section of their own, or are only for reproducing a run.
 NOT_LISTED = {"results", "prompts", "trials", "validation", "split", "gains", "rules", "items"}
-MOST_ROWS = 200
+SECTIONS = ("suspect_labels", "agreement", "alt_test", "versions")
+NOT_LISTED |= {"training_errors", *SECTIONS}
+MOST_ROWS, MOST_CHARACTERS = 200, 2000
+MOST_PAIRS, ERRORS_A_PAIR = 12, 30
 
 
 def write_report(findings: Findings, folder: Path) -> None:
     """Write `report.html` into the folder, and each figure as SVG and PNG."""
+    if findings.variables:
+        (folder / REPORT).write_text(_variables(findings, True), encoding="utf-8", errors="replace")
+        return
     tables, rows, figures = findings.tables, _rows(findings), []
     for chart in (chart for chart in findings.charts if not chart.plot.is_empty):
         images = draw(chart, _colours(rows))
@@ -51,12 +58,16 @@ def write_report(findings: Findings, folder: Path) -> None:
         prompts=prompt_sections(tables, rows) if len(rows) else [],
         tables={name: _listed(tables[name]) for name in tables if name not in NOT_LISTED},
         items=items,
+        sections={name: _listed(_shown(tables[name])) for name in SECTIONS if name in tables},
+        errors=_by_pair(tables["training_errors"]) if "training_errors" in tables else [],
     )
     (folder / REPORT).write_text(page, encoding="utf-8", errors="replace")
 
 
 def notebook_view(findings: Findings) -> str:
     """The report's opening, with the main table and the main figure."""
+    if findings.variables:
+        return _variables(findings, False)
     rows, table = _rows(findings), next(iter(findings.tables.values()))
     charts = [] if findings.answer else [own for own in findings.charts if not own.plot.is_empty]
     if "kind" in table:
@@ -67,6 +78,27 @@ def notebook_view(findings: Findings) -> str:
         figures=[_figure(chart, draw(chart, _colours(rows))["svg"]) for chart in charts[:1]],
         table=_listed(table),
     )
+
+
+def _variables(findings: Findings, is_page: bool) -> str:
+    """Each variable's opening. On the page, each leads to its own report."""
+    views = {name: notebook_view(own) for name, own in findings.variables.items()}
+    return template("variables.html.jinja").render(findings=findings, views=views, is_page=is_page)
+
+
+def _by_pair(errors: pd.DataFrame) -> list[dict[str, Any]]:
+    pairs = errors.groupby(["gold", "prediction"], sort=False)
+    shown = ["text", "beside", "confidence"]
+    return [
+        dict(own.iloc[0]) | {"table": _listed(_shown(own[shown]), ERRORS_A_PAIR)}
+        for _, own in islice(pairs, MOST_PAIRS)
+    ]
+
+
+def _shown(table: pd.DataFrame) -> pd.DataFrame:
+    """Without its blank columns, and with plain headings."""
+    filled = table.loc[:, (table != "").any()]
+    return filled.rename(columns=lambda name: name.replace("_", " "))
 
 
 def _opening(findings: Findings, rows: pd.DataFrame) -> dict[str, Any]:
@@ -116,10 +148,11 @@ def _figure(chart: Chart, svg: bytes) -> dict[str, Any]:
     return {"chart": chart, "light": light, "dark": dark, "width": round(width_of(chart.plot))}
 
 
-def _listed(table: pd.DataFrame) -> dict[str, Any]:
+def _listed(table: pd.DataFrame, most: int = MOST_ROWS) -> dict[str, Any]:
     def cell(value: Any) -> str:
         value = flattened(value)
-        return "" if pd.isna(value) else f"{value:.3f}" if isinstance(value, float) else str(value)
+        text = f"{value:.3f}" if isinstance(value, float) else str(value)[:MOST_CHARACTERS]
+        return "" if pd.isna(value) else text
 
-    rows = [list(map(cell, row)) for row in table[:MOST_ROWS].itertuples(index=False)]
+    rows = [list(map(cell, row)) for row in table[:most].itertuples(index=False)]
     return {"columns": list(table.columns), "rows": rows, "total": len(table)}

@@ -38,7 +38,7 @@ class RunLogger:
         findings = self.findings
         lines = str(findings.answer).splitlines() if findings.answer else list(findings.summary)
         lines.append(f"The report is {REPORT}, under Artifacts and in {out}.")
-        if findings.study == "optimize" and findings.answer:
+        if findings.study == "optimize" and (findings.answer or findings.variables):
             lines.append(
                 f"To export the winner: unstick export {self.run} --output annotator. "
                 "For another, add --condition NAME."
@@ -46,7 +46,7 @@ class RunLogger:
         tags = {"study": findings.study, "mlflow.note.content": _markdown(lines)}
         headline: Metrics = {}
         results = findings.tables.get("results", pd.DataFrame())
-        if "winner" in results:
+        if "winner" in results and not findings.variables:
             won = results[results["winner"]].iloc[0]
             tags |= {"winner": won["condition"], "standing": won["standing"]}
             headline = {name: [won[name]] for name in FIGURES if name in won}

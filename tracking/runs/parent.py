@@ -10,11 +10,12 @@ from typing import Any, Self
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from unstick.evaluation.choice import PROMPTS
+from unstick.evaluation.choice import PROMPTS, best, ranked
 from unstick.evaluation.keys import BASELINE, REFERENCE, Key, rows_of
 from unstick.folders import cache_folder
 from unstick.models.budget import BudgetError
 from unstick.programs.program import Program
+from unstick.task import Task
 from unstick.tracking.exports.export import CONDITIONS, Export
 from unstick.tracking.findings import RUN_ID, Findings
 from unstick.tracking.folder import save
@@ -23,6 +24,7 @@ from unstick.tracking.runs.contents import RunLogger
 from unstick.tracking.runs.prompts import register_prompt
 from unstick.tracking.runs.store import connect, explain, explained, on_databricks
 from unstick.tracking.runs.traces import log_traces
+from unstick.tracking.runs.versions import count_versions
 
 LAYOUT_FORMAT = "1"
 OWNER = "unstick.owner"
@@ -36,11 +38,13 @@ class ParentRun:
     It holds a file lock while it lives. A later job finds the lock of a killed one free.
     """
 
-    def __init__(self, title: str, models: Sequence[str] = ()) -> None:
+    def __init__(self, title: str, models: Sequence[str] = (), within: str | None = None) -> None:
+        """A variable's comparison is `within` the run of its codebook."""
         self._client, self._experiment = connect()
         self._owner = uuid.uuid4().hex
         self._lock = FileLock(_locks() / self._owner)
         self._title, self._models = title, models
+        self._tags = {"level": "variable", PARENT: within} if within else {"level": "study"}
         self._children: dict[tuple[Key, int], Any] = {}
         #: The first thing that went wrong in MLflow. It stops no work.
         self.problem: str | None = None
@@ -51,7 +55,7 @@ class ParentRun:
         with explained():
             self._close_abandoned()
             name = f"{self._title} {time.strftime('%m-%d %H:%M:%S')}"
-            self.id = str(self._start(name, {"level": "study"}).info.run_id)
+            self.id = str(self._start(name, self._tags).info.run_id)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -94,12 +98,20 @@ class ParentRun:
                         self._children[key, seed].info.run_id, end_time=ended
                     )
 
+    def count_versions(self, task: Task, items: pd.DataFrame) -> int | None:
+        """How many wordings of the Task this store has scored on these items, if it can say."""
+        with self._noting_failure():
+            return count_versions(self._client, self._experiment, self.id, task, items)
+        return None
+
     def publish(self, findings: Findings, exports: Sequence[Export], out: Path) -> None:
         """Save the findings, and only then log what had to wait for all of them."""
         findings.facts[RUN_ID] = self.id
         files = [path for path in save(findings, exports, out) if path.name != CONDITIONS]
         results, seed = findings.tables.get("results", pd.DataFrame()), findings.facts["seed"]
         rows = results[results["kind"] != BASELINE].to_dict("records") if "kind" in results else []
+        # Each variable has logged its own Conditions.
+        rows = [] if findings.variables else rows
         folders = {export.key: out / export.place for export in exports}
         with self._noting_failure():
             RunLogger(self._client, self.id, findings).log_study(files, out)
@@ -113,17 +125,20 @@ class ParentRun:
                 logger.log_standing(row, folders.get(key))
         if not on_databricks():
             with self._noting_failure(essential=False):
-                self._register_best(rows, folders, seed)
+                self._register_best(findings.tables, folders, seed)
 
-    def _register_best(self, rows: list[Any], folders: dict[Key, Path], seed: int) -> None:
+    def _register_best(self, tables: dict[str, Any], folders: dict[Key, Path], seed: int) -> None:
         """The best hand-written and the best optimized Program that is one prompt."""
-        rows = [
-            row for row in rows if (folders.get(Key.of(row), Path()) / "messages.json").exists()
-        ]
-        for kind in PROMPTS if folders else ():
-            if own := [row for row in rows if row["kind"] == kind]:
-                key = Key.of(max(own, key=lambda row: round(row["validation"], 9)))
-                version = register_prompt(self._client, self._experiment, folders[key], f"-{kind}")
+        single = {key for key, folder in folders.items() if (folder / "messages.json").exists()}
+        if not single:
+            return
+        rows = ranked(tables)
+        rows = rows[[Key.of(row) in single for row in rows.to_dict("records")]]
+        for kind in PROMPTS:
+            if len(own := rows[rows["kind"] == kind]):
+                key = Key.of(row := best(own))
+                parts = row["variable"], kind
+                version = register_prompt(self._client, self._experiment, folders[key], *parts)
                 self._client.link_prompt_version_to_run(
                     self._children[key, seed].info.run_id, version
                 )
@@ -177,3 +192,11 @@ class ParentRun:
 def _locks() -> Path:
     (folder := cache_folder() / "running").mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def comparison_of(run: Any) -> str:
+    """The id of the run that holds a run's results: a Condition's parent, or else itself."""
+    tags = run.data.tags
+    return str(
+        run.info.run_id if tags.get("level") == "variable" else tags.get(PARENT, run.info.run_id)
+    )

@@ -14,10 +14,11 @@ from unstick.tracking.exports.export import read_figures, read_stored
 EXPERIMENTS = "_mlflow_experiment_ids"
 
 
-def register_prompt(client: Any, experiment: str, export: Path, suffix: str = "") -> Any:
+def register_prompt(client: Any, experiment: str, export: Path, *suffixes: str) -> Any:
     """The version that holds an export's prompt. It is added unless it is there already."""
     stored = read_stored(export).model_dump()
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", f"unstick-{stored['dataset']}{suffix}")
+    parts = filter(None, ["unstick", stored["dataset"], *suffixes])
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", "-".join(parts))
     template = as_template((export / "prompt.txt").read_text(encoding="utf-8"))
     model = {key: value for key, value in stored["model"].items() if key != "date"}
     same = {"model": model, "labels": stored["labels"], "shifts": stored["shifts"]}

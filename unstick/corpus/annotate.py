@@ -1,33 +1,46 @@
 """Labelling a corpus of any size. The answer cache is what resumes it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from unstick.corpus.sheets import ReviewSheet, check_new
+from unstick.codebook import Codebook
+from unstick.corpus.review import ReviewSheet
+from unstick.corpus.sheets import check_output, write_chunks
 from unstick.corpus.writers import writer_for
 from unstick.data.corpus import Corpus
 from unstick.data.files import FileOrFrame
+from unstick.data.sheet_columns import ADDED, prefix_of
 from unstick.errors import UnstickError
-from unstick.folders import staged
-from unstick.models.opening import budget_of
+from unstick.models.opening import budget_of, check_addresses, open_model
 from unstick.models.readability import TEXTS_TO_READ, check_answers, check_readable
 from unstick.models.spending import confirm_spend
+from unstick.programs.handwritten import from_template, hand_written
 from unstick.programs.items import as_items
+from unstick.programs.predictions import PROBABILITY
 from unstick.programs.program import Program
 from unstick.programs.trained.cascade import Cascade
 from unstick.programs.trained.panel import Panel
+from unstick.programs.variables import Programs
 from unstick.programs.workload import workload
 from unstick.progress import Progress
-from unstick.settings import Annotation
-from unstick.tracking.exports.loading import load_program
+from unstick.settings import DEFAULT_MODEL, Annotation
+from unstick.task import Task
+from unstick.tracking.exports.loading import load_programs
+from unstick.tracking.exports.variables import training_texts
 
-ADDED = ["prediction", "confidence", "status", "shortened"]
+NOT_MEASURED = (
+    "Nothing has been measured: these labels come from the codebook alone, and may be wrong in any "
+    "share. Code a sheet from `unstick sample`, and give it to `optimize` or `estimate`."
+)
+# Up to so many labels get a column of probabilities each. Of two, `confidence` says it all.
+MOST_PROBABILITIES = 20
 # A Model that fails on most of this many texts will not do better on the rest.
 FIRST_LOOK = 100
 # The sample that teaches a cheap classifier: its share of the rows, and its least and most texts.
@@ -40,8 +53,15 @@ class Annotated:
 
     output: Path | None = None
     review: Path | None = None
+    #: With several variables, a row counts under the first status that is not "ok".
     statuses: Counter[str] = field(default_factory=Counter)
     shortened: int = 0
+    caveat: str = ""
+
+    def count(self, predictions: Collection[pd.DataFrame]) -> None:
+        each = (own["status"] for own in predictions)
+        self.statuses.update(reduce(lambda one, other: one.mask(one == "ok", other), each).tolist())
+        self.shortened += int(np.any([own["shortened"] for own in predictions], axis=0).sum())
 
     def __str__(self) -> str:
         line = f"Labelled {self.statuses['ok']:,} of {self.statuses.total():,} rows"
@@ -49,87 +69,119 @@ class Annotated:
         if others := [f"{count:,} {what}" for what, count in counts.items() if what != "ok"]:
             line += f" ({', '.join(others)})"
         review = f" The rows to review are in {self.review}." if self.review else ""
-        return f"{line} into {self.output}.{review}"
+        return f"{line} into {self.output}.{review} {self.caveat}".strip()
 
 
 def annotate(
-    source: FileOrFrame, export: Path | Program, output: Path | None, settings: Annotation
+    source: FileOrFrame, export: Path | Programs | None, output: Path | None, settings: Annotation
 ) -> pd.DataFrame | Annotated:
-    """Label every row of a corpus with an exported Program, or with one that is in memory.
+    """Label every row of a corpus with an export, with Programs in memory, or from a codebook.
 
     Returns a summary or, with no `output`, the labelled table. A dry run returns its preview.
     """
-    if isinstance(export, Program):
-        with _within_caps(export, settings):
-            return _annotate(source, export, None, output, settings)
-    program = load_program(export, settings.model, settings, settings.module)
-    return _annotate(source, program, export, output, settings)
+    if isinstance(export, Path):
+        programs = load_programs(export, settings.model, settings, settings.module)
+        return _annotate(source, programs, export, output, settings)
+    if export is None:
+        done = _annotate(source, _from_codebook(settings), None, output, settings)
+        if isinstance(done, Annotated):
+            done.caveat = NOT_MEASURED
+        elif not settings.dry_run:
+            Progress(settings.quiet).say(NOT_MEASURED)
+        return done
+    with _within_caps(export, settings):
+        return _annotate(source, export, None, output, settings)
+
+
+def _from_codebook(settings: Annotation) -> Programs:
+    """For each variable, the user's first own prompt, or else one with the definition and rules."""
+    codebook, name = Codebook.read(settings.task), settings.model or DEFAULT_MODEL
+    check_addresses([name], settings)
+    model, programs = open_model(name, settings, budget_of(settings)), Programs()
+    for variable, task in codebook.tasks.items():
+        own = (from_template(task, model, template) for template in task.prompts.values())
+        program = next(own, None) or hand_written(task, model, task.definition)
+        programs[variable] = program.with_rules([*task.rules, *task.learnt.rules])
+    return programs
 
 
 @contextmanager
-def _within_caps(program: Program, settings: Annotation) -> Iterator[None]:
-    """Give a Program this job's caps on calls and cost.
+def _within_caps(programs: Programs, settings: Annotation) -> Iterator[None]:
+    """Give Programs this job's caps on calls and cost.
 
     A Program from an earlier job still has that job's budget.
     """
-    model = program.model
-    if model is None or (settings.max_calls is None and settings.max_cost is None):
-        yield
-        return
-    earlier = model.budget
-    model.spend_from(budget_of(settings))
+    is_capped = settings.max_calls is not None or settings.max_cost is not None
+    models = [program.model for program in programs.values() if is_capped and program.model]
+    earlier, budget = [model.budget for model in models], budget_of(settings)
     try:
+        for model in models:
+            model.spend_from(budget)
         yield
     finally:
-        model.budget = earlier
+        for model, own in zip(models, earlier, strict=True):
+            model.budget = own
 
 
 def _annotate(
     source: FileOrFrame,
-    program: Program,
+    programs: Programs,
     export: Path | None,
     output: Path | None,
     settings: Annotation,
 ) -> pd.DataFrame | Annotated:
-    corpus = Corpus(source, settings, program.task)
-    columns = [settings.prefix + name for name in ADDED]
-    done = Annotated(output, _check(corpus, columns, output, settings))
-    progress = Progress(settings.quiet)
+    codebook, progress = programs.codebook, Progress(settings.quiet)
+    corpus = Corpus(source, settings, codebook.columns)
+    columns = {name: _added(task, settings.prefix) for name, task in codebook.tasks.items()}
+    names = [new for own in columns.values() for new in own.values()]
+    done = Annotated(output, _check(corpus, names, output, settings))
     progress.say(*corpus.notes)
 
-    preview = _preview(program, corpus, progress, bool(settings.max_loss))
+    teaches = bool(settings.max_loss)
+    previews = pd.concat(_preview(own, corpus, progress, teaches) for own in programs.values())
+    preview = previews.groupby("rows", as_index=False).sum(skipna=False)
     progress.say(corpus.describe(corpus.size))
     if settings.dry_run:
         return preview
     confirm_spend(preview, settings)
-    if settings.max_loss is not None:
-        _first_look(program, corpus)
-        program = _distilled(program, corpus, settings.max_loss, progress)
-    review = ReviewSheet(settings.review, corpus, program)
+    if loss := settings.max_loss:
+        programs = Programs(
+            {n: _distilled(own, corpus, loss, progress) for n, own in programs.items()}
+        )
+    review = ReviewSheet(
+        settings.review, corpus, programs, training_texts(export) if export else {}
+    )
 
     def labelled() -> Iterator[pd.DataFrame]:
-        answers = _answers(program, export, corpus, settings)
-        for chunk, predictions in zip(corpus.chunks(), answers, strict=True):
-            predictions = predictions.set_axis(chunk.index)
-            done.statuses.update(predictions["status"])
-            done.shortened += int(predictions["shortened"].sum())
+        for chunk, answers in _answers(programs, export, corpus, settings):
+            predictions = {name: own.set_axis(chunk.index) for name, own in answers.items()}
+            done.count(predictions.values())
             review.add(chunk, predictions)
             progress.reach(done.statuses.total())
-            yield chunk.join(predictions[ADDED].set_axis(columns, axis=1))
+            added = (predictions[name][[*own]].rename(columns=own) for name, own in columns.items())
+            yield pd.concat([chunk, *added], axis=1)
 
+    model = next(filter(None, (program.model for program in programs.values())), None)
     with (
         progress.showing(corpus.size),
-        progress.step("labelling", program.model, int(preview["calls"][0]), corpus.size),
+        progress.step("labelling", model, int(preview["calls"][0]), corpus.size),
     ):
-        _first_look(program, corpus)
+        for program in programs.values():
+            _first_look(program, corpus)
         if output is None:
             table = pd.concat(labelled())
             return table.set_axis(source.index) if isinstance(source, pd.DataFrame) else table
-        with staged(output) as draft:
-            writer_for(output)(labelled(), draft)
+        write_chunks(labelled(), output)
     if done.review:
         review.write(done.review)
     return done
+
+
+def _added(task: Task, prefix: str) -> dict[str, str]:
+    """The columns of the Predictions that the output gets, and their names there."""
+    has_probabilities = not task.binary and len(task.labels) <= MOST_PROBABILITIES
+    names = [*ADDED, *(PROBABILITY + label for label in task.labels if has_probabilities)]
+    return {name: prefix_of(task, prefix) + name for name in names}
 
 
 def _distilled(program: Program, corpus: Corpus, max_loss: float, progress: Progress) -> Program:
@@ -138,8 +190,9 @@ def _distilled(program: Program, corpus: Corpus, max_loss: float, progress: Prog
 
     if isinstance(program, Panel) and program.policy.zero_shot_bonus:
         raise UnstickError("--max-loss would break this panel's --max-corruption. Leave it out.")
+    _first_look(program, corpus)
     size = _taught(corpus)
-    sample = _distinct_sample(corpus, 2 * size)
+    sample = _distinct_sample(corpus, program.task, 2 * size)
     if program.model is None or len(sample) < 2 * size:
         progress.say("A cheap classifier would save little here, so the Program labels every text.")
         return program
@@ -159,10 +212,10 @@ def _taught(corpus: Corpus) -> int:
     return int(np.clip(corpus.size * TAUGHT_SHARE, *TAUGHT))
 
 
-def _distinct_sample(corpus: Corpus, size: int) -> pd.DataFrame:
+def _distinct_sample(corpus: Corpus, task: Task, size: int) -> pd.DataFrame:
     """Up to `size` distinct items. Their hashes draw them, so a rerun finds them in the cache."""
     drawn = None
-    for items in map(corpus.items, corpus.chunks()):
+    for items in (corpus.items(chunk, task) for chunk in corpus.chunks()):
         filled = items[items["text"].str.strip() != ""]
         lots = pd.util.hash_pandas_object(filled, index=False)
         drawn = pd.concat([drawn, filled.set_axis(lots)]).drop_duplicates().sort_index()[:size]
@@ -170,16 +223,25 @@ def _distinct_sample(corpus: Corpus, size: int) -> pd.DataFrame:
 
 
 def _answers(
-    program: Program, export: Path | None, corpus: Corpus, settings: Annotation
-) -> Iterator[pd.DataFrame]:
-    items = map(corpus.items, corpus.chunks())
+    programs: Programs, export: Path | None, corpus: Corpus, settings: Annotation
+) -> Iterator[tuple[pd.DataFrame, dict[str, pd.DataFrame]]]:
+    """Each chunk, with each variable's Predictions."""
     if settings.ray is None:
-        return map(program.annotate, items)
+        for chunk in corpus.chunks():
+            yield (
+                chunk,
+                {n: own.annotate(corpus.items(chunk, own.task)) for n, own in programs.items()},
+            )
+        return
     from unstick.corpus.cluster import annotate_on_cluster
 
-    if export is None:
-        raise UnstickError("A Ray cluster needs the Program as an export folder.")
-    return annotate_on_cluster(items, export, settings)
+    if export is None or "" not in programs:
+        raise UnstickError("A Ray cluster needs the Program as an export folder, of one variable.")
+    items = (corpus.items(chunk, programs[""].task) for chunk in corpus.chunks())
+    for chunk, own in zip(
+        corpus.chunks(), annotate_on_cluster(items, export, settings), strict=True
+    ):
+        yield chunk, {"": own}
 
 
 def _check(
@@ -208,7 +270,7 @@ def _check(
         raise UnstickError(
             f"{output} {'is the input' if same else 'exists'}. Choose another --output."
         )
-    return check_new(output.with_name(f"{output.stem}-review.csv")) if settings.review else None
+    return check_output(output.with_name(f"{output.stem}-review.csv")) if settings.review else None
 
 
 def _preview(program: Program, corpus: Corpus, progress: Progress, teaches: bool) -> pd.DataFrame:
@@ -217,7 +279,7 @@ def _preview(program: Program, corpus: Corpus, progress: Progress, teaches: bool
     model, drawn, rng = program.model, None, np.random.default_rng(0)
     for chunk in corpus.chunks():
         if model and len(chunk):
-            items = corpus.items(chunk)
+            items = corpus.items(chunk, program.task)
             with model.budget.frozen():
                 more_calls, more_tokens = workload(program, items, len(items))
             calls, tokens = calls + more_calls, tokens + more_tokens
@@ -237,7 +299,7 @@ def _preview(program: Program, corpus: Corpus, progress: Progress, teaches: bool
 
 def _first_look(program: Program, corpus: Corpus) -> None:
     """Label the first texts, and stop if the Model fails on most of them."""
-    items = corpus.items(corpus.head)[:FIRST_LOOK]
+    items = corpus.items(corpus.head, program.task)[:FIRST_LOOK]
     items = items[items["text"].str.strip() != ""]
     if program.model and len(items) >= FIRST_LOOK // 10:
         check_answers(program.score(items).status, program.model, "the Program")

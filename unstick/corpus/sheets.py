@@ -1,83 +1,23 @@
-"""Blind sheets for people to code: a random sample, or the rows most worth reviewing."""
+"""Blind sheets for people to code."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
+from unstick.codebook import Codebook
 from unstick.corpus.writers import writer_for
-from unstick.data.cells import as_text, normalised
 from unstick.data.columns import find_column
 from unstick.data.corpus import Corpus
+from unstick.data.sheet_columns import CHANCE, LABEL, ORDER, ROW, TEXT
 from unstick.errors import UnstickError
 from unstick.folders import staged
-from unstick.programs.predictions import PROBABILITY
-from unstick.programs.program import Program
-
-ROW, TEXT, LABEL, CHANCE, SPLIT = "row", "text", "label", "chance", "split"
-ORDER = "draw_order"
+from unstick.task import normalise
 
 
-def draw_sample(corpus: Corpus, size: int, group_column: str | None, seed: int) -> pd.DataFrame:
-    """A blind random sample to code: `size` rows with a text, or that many from each group."""
-    if size < 1:
-        raise UnstickError(f"--size must be at least 1, and is {size}.")
-    group = group_column and find_column(corpus.head, group_column)
-    rng, kept, sizes = np.random.default_rng(seed), None, pd.Series(dtype=float)
-    for chunk in corpus.chunks():
-        rows = _blind(corpus, chunk).assign(
-            _group=as_text(chunk[group]).str.strip() if group else "", _lot=rng.random(len(chunk))
-        )
-        rows = rows[rows[TEXT].str.strip() != ""]
-        sizes = sizes.add(rows["_group"].value_counts(), fill_value=0)
-        kept = pd.concat([kept, rows]).sort_values("_lot").groupby("_group").head(size)
-    if kept is None or kept.empty:
-        raise UnstickError("The file has no text to draw.")
-    chance = np.minimum(1.0, size / kept["_group"].map(sizes))
-    sheet = kept.assign(**{CHANCE: chance}).sample(frac=1, random_state=seed, ignore_index=True)
-    return sheet.drop(columns=["_group", "_lot"]).assign(**{ORDER: sheet.index + 1})
-
-
-def default_draw(rows: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The lots of these rows, and their places in a sheet, if `draw_sample` had the seed 0."""
-    lots = pd.Series(np.random.default_rng(0).random(rows.max())[rows - 1], rows.index)
-    return lots, pd.Series(
-        range(len(rows)), lots.sort_values().sample(frac=1, random_state=0).index
-    )
-
-
-class ReviewSheet:
-    """Uncertainty sampling: the distinct texts nearest to the Program's decision boundary.
-
-    Call `add` with each labelled chunk, and then `write`.
-    """
-
-    def __init__(self, size: int, corpus: Corpus, program: Program) -> None:
-        self._size, self._corpus, self._program = size, corpus, program
-        self._kept: pd.DataFrame | None = None
-
-    def add(self, chunk: pd.DataFrame, predictions: pd.DataFrame) -> None:
-        if not self._size:
-            return
-        task, rule = self._program.task, self._program.rule
-        gaps = rule.gaps(predictions[[PROBABILITY + name for name in task.labels]].to_numpy())
-        # Its group keeps a row from training beside the test rows of that group.
-        grouped = chunk.filter(items=[task.columns.group])
-        # A text with no usable answer needs a person most.
-        rows = _blind(self._corpus, chunk).assign(**grouped, _gap=np.nan_to_num(gaps, nan=-1.0))
-        rows = pd.concat([self._kept, rows[predictions["status"] != "empty"]])
-        rows = rows.sort_values("_gap", kind="stable")
-        self._kept = rows[~normalised(rows[TEXT]).duplicated()].head(self._size)
-
-    def write(self, path: Path) -> None:
-        assert self._kept is not None
-        # These rows are not random, and the split column says that they are for training only.
-        sheet = self._kept.drop(columns="_gap").sample(frac=1, random_state=0)
-        write_sheet(sheet.assign(**{SPLIT: "train"}), path)
-
-
-def check_new(path: Path) -> Path:
-    """The path, unless a file is there already."""
+def check_output(path: Path) -> Path:
+    """The path, unless its format is unknown or a file is there already."""
+    writer_for(path)
     if path.exists():
         raise UnstickError(
             f"{path} exists, and may hold someone's coding. Move it, or choose another name."
@@ -85,14 +25,23 @@ def check_new(path: Path) -> Path:
     return path
 
 
-def write_sheet(sheet: pd.DataFrame, path: Path) -> None:
+def write_chunks(chunks: Iterable[pd.DataFrame], path: Path) -> None:
     """Write a table to a new file, in the format that its suffix names."""
-    write = writer_for(check_new(path))
-    with staged(path) as draft:
-        write([sheet], draft)
+    with staged(check_output(path)) as draft:
+        writer_for(path)(chunks, draft)
 
 
-def _blind(corpus: Corpus, chunk: pd.DataFrame) -> pd.DataFrame:
-    """Only what the Program sees too. Rows count from 1."""
-    shown = {name: chunk[find_column(chunk, name)] for name in corpus.shown}
-    return pd.DataFrame({ROW: chunk.index + 1, **shown, TEXT: corpus.texts(chunk), LABEL: ""})
+def blind(corpus: Corpus, chunk: pd.DataFrame, codebook: Codebook | None) -> pd.DataFrame:
+    """What the Programs see, the id and the group, and an empty column for each variable.
+
+    Rows count from 1. Its group keeps a row from training beside the test rows of that group.
+    """
+    groups = [task.columns.group for task in codebook.tasks.values()] if codebook else []
+    present = set(map(normalise, chunk.columns))
+    names = [corpus.id_column, *(g for g in groups if g and normalise(g) in present), *corpus.shown]
+    kept = {find_column(chunk, name): chunk[find_column(chunk, name)] for name in names if name}
+    variables = [name or LABEL for name in (codebook.tasks if codebook else [""])]
+    own = {TEXT: corpus.texts(chunk), **dict.fromkeys(variables, "")}
+    if taken := {*map(normalise, kept)} & {ROW, CHANCE, ORDER, *map(normalise, own)}:
+        raise UnstickError(f"A sheet has its own column {taken.pop()!r}. Rename that of the file.")
+    return pd.DataFrame({ROW: chunk.index + 1, **kept, **own})

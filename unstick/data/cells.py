@@ -75,3 +75,10 @@ def per_value(column: pd.Series, convert: Callable[[str], Any]) -> pd.Series:
 def normalised(texts: pd.Series) -> pd.Series:
     """Each text in the form that `normalise` gives it."""
     return pd.Series(map(normalise, texts.tolist()), index=texts.index, dtype="str")
+
+
+def numbers(column: pd.Series) -> pd.Series:
+    """A column as numbers, with a decimal point or comma. Any other cell is missing."""
+    if not pd.api.types.is_any_real_numeric_dtype(column):
+        column = pd.to_numeric(as_text(column).str.replace(",", "."), errors="coerce")
+    return column.astype(float)

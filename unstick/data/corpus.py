@@ -1,11 +1,14 @@
 """A corpus: a file or a DataFrame, read in chunks as often as needed."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
+from unstick.data.cells import as_text
 from unstick.data.columns import beside, find_column, find_text_column
 from unstick.data.files import FileOrFrame, open_table
 from unstick.data.formats.nested import as_texts, nested_fields, with_fields
@@ -23,19 +26,19 @@ class Corpus:
     Each chunk's index counts the rows of the whole, from 0.
 
     A chunk has the file's own columns, and a column for each nested field that is in use: the
-    text, what the Task shows or groups by, and `group_column`.
+    text, what `columns` shows or groups by, and `others`.
     """
 
     def __init__(
         self,
         source: FileOrFrame,
         options: FileOptions,
-        task: Task | None = None,
-        group_column: str | None = None,
+        columns: Columns | None = None,
+        others: Sequence[str | None] = (),
     ) -> None:
         self.source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
         self.path = self.source if isinstance(self.source, Path) else None
-        columns = task.columns if task else Columns()
+        self.columns = columns = columns or Columns()
         self.shown: Sequence[str] = columns.show
         self._options = replace(options, text_column=options.text_column or columns.text)
         #: How many rows it has, once `chunks` has been read to its end.
@@ -55,7 +58,7 @@ class Corpus:
             among = [name for name in found.texts or found.table if normalise(name) not in shown]
             has_header = table.has_header or bool(found.texts or self.shown)
             self.text_column = find_text_column(head.filter(items=among), has_header)
-        used = [self.text_column, *self.shown, columns.group, group_column]
+        used = [self.text_column, *self.shown, columns.group, *others]
         wanted = set(map(normalise, filter(None, used)))
         self._fields = {name: keys for name, keys in fields.items() if normalise(name) in wanted}
         self.head = self._tidied(first[self._header_rows :], 0)
@@ -76,9 +79,17 @@ class Corpus:
     def texts(self, chunk: pd.DataFrame) -> pd.Series:
         return as_texts(chunk[self.text_column])
 
-    def items(self, chunk: pd.DataFrame) -> pd.DataFrame:
-        """A chunk as a Program's input: the text and the shown columns."""
-        return pd.DataFrame({"text": self.texts(chunk), "beside": beside(chunk, self.shown)})
+    def items(self, chunk: pd.DataFrame, task: Task) -> pd.DataFrame:
+        """A chunk as a Program's input: the text and the columns that its Task shows."""
+        return pd.DataFrame({"text": self.texts(chunk), "beside": beside(chunk, task.columns.show)})
+
+    @cached_property
+    def id_column(self) -> str | None:
+        """The one that the task file names, or the first whose name and values are an id's."""
+        names = {normalise(name): name for name in self.head}
+        alike = (name for plain, name in names.items() if re.fullmatch(r"(.*[\W_])?id", plain))
+        unique = (name for name in alike if as_text(self.head[name]).is_unique)
+        return names.get(normalise(self.columns.id or "id")) or next(unique, None)
 
     def _tidied(self, rows: pd.DataFrame, start: int) -> pd.DataFrame:
         return with_fields(rows.set_axis(pd.RangeIndex(start, start + len(rows))), self._fields)

@@ -8,6 +8,8 @@ from unstick.errors import UnstickError
 from unstick.task import Task
 
 CODER = "coder:"
+#: Of more coders, only those who coded most get figures of their own.
+MOST_CODERS = 12
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Dataset:
     votes: pd.DataFrame = field(default_factory=pd.DataFrame)
     #: The columns of the file that have no role, by id. Of repeated rows, they are the first one's.
     other_columns: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.task.variable})" if self.task.variable else self.name
 
     @property
     def labelled(self) -> bool:

@@ -9,10 +9,13 @@ import pandas as pd
 from unstick.data.cells import as_text, key
 from unstick.data.columns import assign_roles, find_column, with_inputs
 from unstick.data.formats.table import Table
+from unstick.data.sheet_columns import TEXT, coded_columns
 from unstick.data.tools import recognise
+from unstick.data.tools.base import ToolTable
 from unstick.data.tools.hugging_face import with_class_names
 from unstick.data.wording import counted, what_was_read
 from unstick.errors import UnstickError
+from unstick.settings import several
 from unstick.task import Columns, Task, normalise
 
 
@@ -41,6 +44,10 @@ class LabelledTable:
         found = recognise(table.whole())
         if found.table.empty:
             raise UnstickError(f"There are no rows in {table.origin}.")
+        if found.is_sheet:
+            found, named = _as_sheet(found, named, task)
+        if task and task.variable and not named.label:
+            named = named.model_copy(update={"label": _own_columns(found.table, task)})
         for names in inputs:
             named = with_inputs(named, found.table, names)
         columns = assign_roles(found, named, task, table.has_header)
@@ -82,3 +89,26 @@ class LabelledTable:
             multilabel=self.multilabel or test.multilabel,
             sides=pd.Series(["train"] * len(self.rows) + ["test"] * len(added), dtype="str"),
         )
+
+
+def _as_sheet(sheet: ToolTable, named: Columns, task: Task | None) -> tuple[ToolTable, Columns]:
+    """A sheet for coders, which lacks most of the columns that a task file names in the corpus."""
+    table, given = sheet.table, named.model_dump()
+    present = set(map(normalise, table.columns))
+    for role in ("label", "coder", "adjudicated", "id", "split") if task else ():
+        is_absent = not {*map(normalise, filter(None, several(given[role])))} <= present
+        if is_absent and task and given[role] == getattr(task.columns, role):
+            del given[role]
+    if named.text and normalise(named.text) not in present:
+        sheet = replace(sheet, table=table.rename(columns={TEXT: named.text}))
+    own, coders = coded_columns(table, task)
+    if coders and {*map(normalise, given.get("label", ()))} <= {normalise(own or "")}:
+        is_filled = own is not None and as_text(table[own]).str.strip().any()
+        given |= {"label": coders, "adjudicated": own if is_filled else given.get("adjudicated")}
+    return sheet, Columns(**given)
+
+
+def _own_columns(table: pd.DataFrame, task: Task) -> list[str]:
+    """A variable's label column has its name. Several labels may have a column each instead."""
+    is_spread = task.multilabel and coded_columns(table, task)[0] is None
+    return [] if is_spread else [task.variable]

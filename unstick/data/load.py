@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from unstick.codebook import Codebook
 from unstick.data.build import build_dataset, text_id
 from unstick.data.catalog import NAMES, find_benchmark
 from unstick.data.cells import normalised, number
@@ -62,7 +63,7 @@ def load_dataset(
     elif isinstance(source, str) and source in NAMES:
         benchmark = find_benchmark(source)
         name, rows, notes = benchmark.read()
-        own, seen = benchmark.task, benchmark.in_flan_training
+        own, seen = _variable_for(task, benchmark.codebook), benchmark.in_flan_training
     else:
         rows = _existing(source)
         name = dataset_name(rows)
@@ -91,6 +92,14 @@ def load_dataset(
     return replace(
         dataset, task=task, notes=(*notes, *dataset.notes, *on_codes), in_flan_training=seen
     )
+
+
+def codebook_for(source: FileOrFrame | None, task: Task | str | Path | None) -> Codebook | None:
+    """The user's task file, or else a benchmark's own if that has several variables."""
+    if task is not None:
+        return Codebook.read(task)
+    own = find_benchmark(source).codebook if isinstance(source, str) and source in NAMES else None
+    return own if own and own.has_variables else None
 
 
 def dataset_name(path: Path) -> str:
@@ -136,6 +145,14 @@ def _existing(source: str | Path) -> Path:
     return path
 
 
+def _variable_for(task: Task | None, codebook: Codebook) -> Task:
+    """The benchmark's variable that has the name or the labels of a user's Task, or its first."""
+    if task and task.variable in codebook.tasks:
+        return codebook.tasks[task.variable]
+    alike = (own for own in codebook.tasks.values() if task and {*own.names} == {*task.names})
+    return next(alike, codebook.first)
+
+
 def _override(own: Task, task: Task | None) -> Task:
     """A user's Task for a benchmark, completed from the benchmark's own.
 
@@ -146,6 +163,8 @@ def _override(own: Task, task: Task | None) -> Task:
     columns = own.columns
     if task.multilabel and not own.multilabel:
         columns = columns.model_copy(update={"label": []})
+    elif own.variable and not columns.label:
+        columns = columns.model_copy(update={"label": [own.variable]})
     inherited: dict[str, object] = {"columns": _overlay(columns, task.columns)}
     if set(task.names) == set(own.names) and not task.merge:
         inherited |= {"merge": own.merge, "ignore": task.ignore or own.ignore}
@@ -164,8 +183,8 @@ def load_unlabelled(source: FileOrFrame, task: Task, options: FileOptions) -> Da
     Its distinct texts are in the order of their hashes, so any first few are a fixed sample.
     """
     options = replace(options, text_column=options.text_column or task.columns.text)
-    corpus = Corpus(source, options, task)
-    rows = pd.concat(map(corpus.items, corpus.chunks()))
+    corpus = Corpus(source, options, task.columns)
+    rows = pd.concat(corpus.items(chunk, task) for chunk in corpus.chunks())
     notes = (*corpus.notes, corpus.describe(len(rows)), NO_LABELS_NOTE)
     rows.insert(0, "id", normalised(rows["text"]).map(text_id))
     rows = rows[rows["text"].str.strip() != ""].drop_duplicates("id")

@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 
 import pandas as pd
 
-from unstick.evaluation.bootstrap import Bootstrap
 from unstick.evaluation.choice import PROMPTS, Choice
 from unstick.evaluation.contrasts import Contrast, contrasts
 from unstick.evaluation.glossary import in_plain_words, measure_name
@@ -45,6 +44,7 @@ class Answer:
     #: What it is, how good it is, and what to know before relying on it.
     about: list[str]
     command: str
+    remarks: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, verdict: Verdict, command: str) -> Self:
@@ -72,7 +72,8 @@ class Answer:
 
     def __str__(self) -> str:
         lines = [f"{HELPED} {self.helped}. {self.why}", self.basis, *self.side_lines()]
-        return "\n".join([*lines, f"{SHIP} {self.ship}.", *self.about, f"{NEXT} {self.command}"])
+        lines += [f"{SHIP} {self.ship}.", *self.about, *self.remarks]
+        return "\n".join([*lines, f"{NEXT} {self.command}"])
 
 
 def by_condition(results: pd.DataFrame) -> pd.DataFrame:
@@ -129,9 +130,7 @@ def _changes(verdict: Verdict, choice: Choice) -> tuple[int, int]:
 
 def _on_winner(verdict: Verdict) -> list[str]:
     chosen, measure = verdict.chosen, measure_name(verdict.objective.name)
-    bootstrap = Bootstrap(chosen.outcome)
-    score = bootstrap.estimate(verdict.objective(bootstrap.tallies(chosen.outcome)), least=-1)
-    interval = "too few items for an interval"
+    score, interval = verdict.score, "too few items for an interval"
     if pd.notna(score.low):
         interval = f"95% interval {score.low:.3f} to {score.high:.3f}"
     fixed, broken = _changes(verdict, chosen)

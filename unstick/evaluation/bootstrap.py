@@ -18,7 +18,7 @@ from unstick.evaluation.uncertainty import (
     design_effect,
     student_factor,
 )
-from unstick.objectives import Floats, Objective, tally
+from unstick.objectives import COUNTS_A_LABEL, Floats, Objective, ratio, tally
 from unstick.programs.predictions import Outcome
 
 # The weight of all pseudo-items together, however many labels there are. Chosen by simulation.
@@ -54,14 +54,19 @@ class Bootstrap:
         pseudo = np.vstack([wrong, right] if opposite else [right, wrong])
         return np.asarray(self.weights @ outcome.tallies + self.prior(len(pseudo)) @ pseudo)
 
+    def mean(self, sums: Floats) -> Floats:
+        """A score's mean under each weighting, from its sums by group. Pseudo-items get 1 or 0."""
+        ones, zeros = np.moveaxis(self.prior(2), -1, 0)
+        return ratio(self.weights @ sums + ones, self.weights @ self.sizes + ones + zeros)
+
     def gain(self, after: Outcome, before: Outcome, objective: Objective) -> Floats:
         """The paired gain under each weighting. Two Conditions disagree on every pseudo-item."""
         if after.table.equals(before.table):
             return np.zeros((2, len(self.weights)))
         return objective(self.tallies(after)) - objective(self.tallies(before, opposite=True))
 
-    def estimate(self, values: Floats, least: float = 0.0) -> Estimate:
-        """The value and 95% interval of a measure that runs from `least` to 1."""
+    def estimate(self, values: Floats, least: float = 0.0, most: float = 1.0) -> Estimate:
+        """The value and 95% interval of a measure that runs from `least` to `most`."""
         value = float(values[0, 0])
         if len(self.sizes) < LEAST_GROUPS or np.isnan(value):
             return Estimate(value, np.nan, np.nan)
@@ -75,7 +80,7 @@ class Bootstrap:
         # With many rare labels the draws lie off the value. Mere skew has it between these two.
         offset = np.median([0, plain.mean() - value, np.median(plain) - value])
         draws = middle + widening * (with_prior - middle) - offset
-        low, high = np.clip(np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2]), least, 1)
+        low, high = np.clip(np.quantile(draws, [ALPHA / 2, 1 - ALPHA / 2]), least, most)
         return Estimate(value, min(float(low), value), max(float(high), value))
 
 
@@ -108,6 +113,6 @@ def _pseudo_items(outcome: Outcome) -> tuple[Floats, Floats]:
         others = (occurs - gold) / max(len(gold) - 1, 1)
         return tally(gold, gold), tally(gold, others)
     # Each is one decision, about a label that applies or one that does not.
-    own_label = np.tile(gold, (2, 5))
+    own_label = np.tile(gold, (2, COUNTS_A_LABEL))
     gold = np.vstack([gold, np.zeros_like(gold)])
     return tally(gold, gold) * own_label, tally(gold, 1 - gold) * own_label

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from unstick.objectives import WEIGHTED_KAPPA
+
 CONDITIONS = {
     "zero-shot": "a prompt with only the question and the labels",
     "definition": "a prompt with your definition",
@@ -31,6 +33,9 @@ TERMS = {
     "macro_f1": "The mean over the labels of F1, which joins precision and recall. 1 is perfect.",
     "micro_f1": "F1 over all labels' decisions together.",
     "jaccard": "The overlap of the given labels with the gold ones, averaged over the items.",
+    "kappa": "Cohen's kappa: agreement with the gold labels beyond chance. 0 is chance, 1 perfect.",
+    "weighted_kappa": "Kappa in which an error counts by the square of its steps along the scale.",
+    "mean_absolute_error": "How many steps of the scale an answer is off, on average. 0 is best.",
     "auroc": "How well the probabilities rank the items, whatever the threshold. 0.5 is guessing.",
     "rescue": "The share of zero-shot's errors that a condition fixes.",
     "corruption": "The share of zero-shot's right answers that a condition breaks.",
@@ -46,4 +51,6 @@ def in_plain_words(row: Mapping[str, Any]) -> str:
 
 
 def measure_name(objective: str) -> str:
+    if objective == WEIGHTED_KAPPA:
+        return "weighted kappa"
     return objective.replace("f1", "F1", 1) if "f1" in objective.partition(":")[0] else objective

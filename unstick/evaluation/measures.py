@@ -6,14 +6,16 @@ import pandas as pd
 from unstick import objectives as counts
 from unstick.errors import UnstickError
 from unstick.evaluation.bootstrap import Bootstrap
-from unstick.evaluation.uncertainty import share
+from unstick.evaluation.uncertainty import Estimate, share
 from unstick.objectives import Counts, Floats, Objective, mean_of_known, ratio
 from unstick.programs.predictions import Outcome
 
 CALIBRATION_BINS = 10
 
 
-def measure(predictions: pd.DataFrame, reference: pd.DataFrame) -> dict[str, float]:
+def measure(
+    predictions: pd.DataFrame, reference: pd.DataFrame, ordered: bool = False
+) -> dict[str, float]:
     """A Condition's measures by name. An interval comes as `name_low` and `name_high`."""
     if list(predictions["id"]) != list(reference["id"]):
         raise UnstickError("Predictions can be compared only on the same items, in the same order.")
@@ -28,11 +30,15 @@ def measure(predictions: pd.DataFrame, reference: pd.DataFrame) -> dict[str, flo
     estimates = {
         "accuracy": share(now.total(now.right), decisions),
         "macro_f1": bootstrap.estimate(counts.macro_f1(resampled)),
+        "kappa": bootstrap.estimate(counts.kappa(resampled), least=-1),
         "auroc": bootstrap.estimate(auroc(now, bootstrap)),
         "rescue": share(rescued, errors),
         "corruption": share(corrupted, were_right),
         "net_gain": bootstrap.estimate(bootstrap.gain(now, before, accuracy), least=-1),
     }
+    if ordered:
+        estimates["weighted_kappa"] = bootstrap.estimate(counts.weighted_kappa(resampled), least=-1)
+        estimates["mean_absolute_error"] = _mean_absolute_error(now, bootstrap)
     if now.multilabel:
         estimates["jaccard"] = bootstrap.estimate(_mean_jaccard(now, bootstrap))
         estimates["micro_f1"] = bootstrap.estimate(counts.micro_f1(resampled))
@@ -52,6 +58,14 @@ def measure(predictions: pd.DataFrame, reference: pd.DataFrame) -> dict[str, flo
     }
 
 
+def _mean_absolute_error(outcome: Outcome, bootstrap: Bootstrap) -> Estimate:
+    """In steps of the scale. An invalid answer is as far off as it could be."""
+    gold, last = outcome.gold.argmax(axis=1), len(outcome.labels) - 1
+    steps = np.abs(outcome.chosen.argmax(axis=1) - gold)
+    errors = outcome.by_group(np.where(outcome.valid, steps, np.maximum(gold, last - gold)))
+    return bootstrap.estimate(bootstrap.mean(errors), most=last)
+
+
 def jaccard(first: counts.Flags, second: counts.Flags) -> Floats:
     """The Jaccard score of each item. Two empty label sets are the same set, and score 1."""
     overlap = ratio((first & second).sum(axis=1), (first | second).sum(axis=1))
@@ -60,9 +74,7 @@ def jaccard(first: counts.Flags, second: counts.Flags) -> Floats:
 
 def _mean_jaccard(outcome: Outcome, bootstrap: Bootstrap) -> Floats:
     overlap = outcome.by_group(jaccard(outcome.gold, outcome.chosen) * outcome.valid)
-    right, wrong = np.moveaxis(bootstrap.prior(2), -1, 0)
-    weights = bootstrap.weights
-    return ratio(weights @ overlap + right, weights @ bootstrap.sizes + right + wrong)
+    return bootstrap.mean(overlap)
 
 
 def auroc(outcome: Outcome, bootstrap: Bootstrap) -> Floats:

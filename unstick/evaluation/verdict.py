@@ -6,6 +6,7 @@ import pandas as pd
 
 from unstick.data.wording import listed
 from unstick.evaluation import gains
+from unstick.evaluation.bootstrap import Bootstrap
 from unstick.evaluation.choice import (
     MODEL_FREE,
     PROMPTS,
@@ -19,6 +20,7 @@ from unstick.evaluation.contrasts import Contrast, contrasts
 from unstick.evaluation.glossary import measure_name
 from unstick.evaluation.keys import MAJORITY, REFERENCE, Key, informative
 from unstick.evaluation.standing import Standing, standing
+from unstick.evaluation.uncertainty import Estimate
 from unstick.objectives import Objective
 from unstick.programs.program import BUILT_IN
 
@@ -57,6 +59,12 @@ class Verdict:
         """The winner beats guessing only if its own row and the folds' choices both do."""
         own = str(self.winner["standing"])
         return self.standing_of(self.chosen) if own == Standing.INFORMATIVE else own
+
+    @cached_property
+    def score(self) -> Estimate:
+        """The objective of what was chosen, on the test items."""
+        bootstrap = Bootstrap(self.chosen.outcome)
+        return bootstrap.estimate(self.objective(bootstrap.tallies(self.chosen.outcome)), least=-1)
 
     @cached_property
     def gains(self) -> pd.DataFrame:

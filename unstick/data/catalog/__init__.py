@@ -10,11 +10,11 @@ import pandas as pd
 import pooch
 from pydantic import BaseModel
 
+from unstick.codebook import Codebook
 from unstick.data.files import read_table
 from unstick.data.wording import counted
 from unstick.errors import UnstickError, unknown
 from unstick.folders import data_folder
-from unstick.task import Task
 
 OFFLINE = "`unstick optimize` with no --dataset runs on the bundled sample, with no download."
 TIMEOUT_SECONDS = 30
@@ -37,6 +37,8 @@ class BenchmarkFile(BaseModel, extra="forbid", frozen=True):
     csv: dict[str, Any] | None = None
     #: Columns with one value for the whole file, such as its split.
     adds: dict[str, str] = {}
+    #: The rows to keep, as for DataFrame.query.
+    keeps: str | None = None
     #: The column by which this file adds columns to the one before it, in place of rows.
     joins_on: str | None = None
 
@@ -55,9 +57,10 @@ class BenchmarkFile(BaseModel, extra="forbid", frozen=True):
         if self.csv is None:
             return read_table(path).assign(**self.adds)
         try:
-            return pd.read_csv(path, dtype="str", na_filter=False, **self.csv).assign(**self.adds)
+            table = pd.read_csv(path, dtype="str", na_filter=False, **self.csv).assign(**self.adds)
         except (OSError, ValueError) as error:
             raise UnstickError(f"Cannot read {path}: {error}") from None
+        return table.query(self.keeps) if self.keeps else table
 
     def _download(self, path: Path) -> Path:
         """A published file is downloaded once, and checked whenever it is used."""
@@ -95,8 +98,13 @@ class Benchmark(BaseModel, extra="forbid", frozen=True):
     #: Whether texts hold HTML entities, and other escapes to undo.
     html_entities: bool = False
     escapes: dict[str, str] = {}
-    task: Task
+    #: The keys of a task file.
+    task: dict[str, Any]
     files: list[BenchmarkFile]
+
+    @property
+    def codebook(self) -> Codebook:
+        return Codebook.of(self.task, self.name)
 
     @property
     def folder(self) -> Path:
@@ -124,7 +132,7 @@ class Benchmark(BaseModel, extra="forbid", frozen=True):
                 table = tables.pop().merge(table, on=file.joins_on, how="left", validate="1:1")
             tables.append(table)
         table = pd.concat(tables, ignore_index=True)
-        if (text := self.task.columns.text) in table:
+        if (text := self.codebook.columns.text) in table:
             table[text] = self._clean(table[text])
         if self.rows in (None, len(table)):
             return self.name, table, []

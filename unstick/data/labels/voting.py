@@ -7,9 +7,9 @@ No rule here depends on the order of the rows.
 import numpy as np
 import pandas as pd
 
-from unstick.data.dataset import CODER
+from unstick.data.cells import key
+from unstick.data.dataset import CODER, MOST_CODERS
 from unstick.data.formats.spreadsheet import flattened
-from unstick.data.labels.agreement import MOST_CODERS
 from unstick.data.labels.mapping import LabelMap
 from unstick.data.wording import counted, left_out, listed
 from unstick.task import Task
@@ -21,7 +21,8 @@ def read_votes(cells: pd.DataFrame, coders: pd.Series | None, task: Task) -> pd.
     `cells` are the label columns. `coder` is categorical, and missing where none is known.
     """
     label_map = LabelMap(task)
-    if task.multilabel or len(cells.columns) == 1:
+    # A multilabel Task's columns are its labels, unless each holds a coder's lists of labels.
+    if len(cells.columns) == 1 or (task.multilabel and not _are_coders(cells, label_map)):
         known = None if coders is None else coders.where(coders != "")
         votes = pd.DataFrame({"label": label_map.read(cells), "coder": known})
         return votes.dropna(subset="label").astype({"coder": "category"})
@@ -30,6 +31,11 @@ def read_votes(cells: pd.DataFrame, coders: pd.Series | None, task: Task) -> pd.
         for name in cells
     ]
     return pd.concat(each).astype({"coder": pd.CategoricalDtype(cells.columns)})
+
+
+def _are_coders(cells: pd.DataFrame, label_map: LabelMap) -> bool:
+    is_label = (label_map.meanings.get(key(name)) for name in cells)
+    return not any(is_label) and all(label_map.knows(cells[name]) for name in cells)
 
 
 def _one_for_each_coder(votes: pd.DataFrame, task: Task) -> pd.DataFrame:

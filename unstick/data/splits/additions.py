@@ -6,12 +6,9 @@ import pandas as pd
 
 from unstick.data.cells import as_text, normalised
 from unstick.data.columns import beside, find_column
-from unstick.data.files import FileOrFrame, read_table
-from unstick.data.formats.spreadsheet import restored
-from unstick.data.labels.mapping import LabelMap
 from unstick.data.splits.near_copies import NearCopies
 from unstick.data.splits.plan import Plan, with_joined_groups
-from unstick.data.splits.sampling import linked
+from unstick.data.splits.sampling import is_random, linked
 from unstick.data.wording import counted
 from unstick.task import Task
 
@@ -28,7 +25,7 @@ def with_training(plan: Plan, sheet: pd.DataFrame, task: Task) -> Plan:
     rows = sheet[["text", "gold"]].assign(
         id="added:" + texts, beside=beside(sheet, task.columns.show), count=1, validation=False
     )
-    rows = rows.assign(own_group=groups.where(groups != "", rows["id"]), split="train")
+    rows = rows.assign(own_group=groups.where(groups != "", rows["id"]), split="train", added=True)
     planned = pd.concat([plan.final, *(split.test for split in plan.splits)]).drop_duplicates("id")
     joined = dict(zip(planned["own_group"], planned["group"], strict=True))
     rows = rows.assign(group=[joined.get(own, own) for own in rows["own_group"]])
@@ -44,7 +41,7 @@ def with_training(plan: Plan, sheet: pd.DataFrame, task: Task) -> Plan:
             & ~rows["group"].isin(apart["group"])
             & ~rows["id"].map(copies).isin(apart["id"].map(copies))
         ]
-        train = pd.concat([train, new], ignore_index=True)
+        train = pd.concat([train.assign(added=~is_random(train)), new], ignore_index=True)
         return with_joined_groups(train, linked(train["group"], train["id"].map(copies)))
 
     splits = [replace(split, train=extended(split.train, split.test)) for split in plan.splits]
@@ -54,11 +51,3 @@ def with_training(plan: Plan, sheet: pd.DataFrame, task: Task) -> Plan:
         f"Added {counted(added)} to training, of {len(sheet):,} coded; the test rows are unchanged."
     )
     return Plan(splits, final, (*plan.notes, note))
-
-
-def read_sheet(source: FileOrFrame, task: Task) -> pd.DataFrame:
-    """A filled sheet, with its labels as `gold`. That is missing where a row was not coded."""
-    sheet = source if isinstance(source, pd.DataFrame) else read_table(source)
-    sheet = sheet.reset_index(drop=True)
-    gold = LabelMap(task).read(as_text(sheet[find_column(sheet, "label")]).to_frame())
-    return sheet.assign(gold=gold, text=as_text(sheet[find_column(sheet, "text")]).map(restored))

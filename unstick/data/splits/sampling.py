@@ -118,6 +118,11 @@ def linked(first: ArrayLike, second: ArrayLike) -> Indices:
     return np.asarray(connected(np.stack([one, len(one) + other], axis=1), 2 * len(one))[one])
 
 
+def is_random(rows: pd.DataFrame) -> NDArray[np.bool_]:
+    """Which training rows were drawn at random, and so show how common each kind of text is."""
+    return ~rows["added"].to_numpy(bool) if "added" in rows else np.ones(len(rows), dtype=bool)
+
+
 def stratum_weights(labels: Indices, sample: Any) -> Any:
     """For each row of a sample, the weight that gives its stratum its size among all the rows."""
     here = labels[sample]

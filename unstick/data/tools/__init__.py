@@ -5,14 +5,27 @@ from dataclasses import replace
 import pandas as pd
 
 from unstick.data.formats.nested import unnested
+from unstick.data.formats.spreadsheet import restored
+from unstick.data.sheet_columns import ADDED, CHANCE, LABEL, ORDER, ROW, TEXT, is_sheet, prefixes
 from unstick.data.tools import annotation, label_studio, surveys
 from unstick.data.tools.base import ToolTable
+
+UNEQUAL = (
+    "The sheet's rows were drawn with unequal chances, so the figures describe the sheet and not "
+    "the corpus. `sample --uniform` draws one to measure on."
+)
 
 
 def _read_own_sheet(table: pd.DataFrame) -> ToolTable | None:
     """A sheet that Unstick wrote for coders."""
-    is_sheet = {"row", "text", "label"} <= set(table)
-    return ToolTable("", table, ["text"], ["label"]) if is_sheet else None
+    if not is_sheet(table):
+        return None
+    is_unequal = CHANCE in table and table[CHANCE].nunique() > 1
+    table = table.drop(columns=[ROW, CHANCE, ORDER], errors="ignore")
+    for name in table.select_dtypes(["object", "str"]):
+        table[name] = table[name].map(lambda c: restored(c) if isinstance(c, str) else c)
+    labels = [LABEL] if LABEL in table else None
+    return ToolTable("", table, [TEXT], labels, is_sheet=True, notes=[UNEQUAL] * is_unequal)
 
 
 def _without_predictions(found: ToolTable) -> ToolTable:
@@ -21,13 +34,8 @@ def _without_predictions(found: ToolTable) -> ToolTable:
     The columns that `annotate` added to any file hold neither its texts nor people's labels.
     """
     names = list(found.table.columns)
-    prefixes = [name.removesuffix("prediction") for name in names if name.endswith("prediction")]
-    added = {
-        prefix + name
-        for prefix in prefixes
-        if prefix + "status" in names
-        for name in ("prediction", "confidence", "status")
-    }
+    added = {prefix + name for prefix in prefixes(names) for name in ADDED}
+    added |= {name for name in names for own in prefixes(names) if name.startswith(f"{own}p:")}
     if not added:
         return found
     texts = [name for name in found.texts or names if name not in added]

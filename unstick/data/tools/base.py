@@ -22,6 +22,8 @@ class ToolTable:
     multilabel: bool = False
     #: How many rows below the column names were headings too.
     header_rows: int = 0
+    #: Whether Unstick wrote it for coders.
+    is_sheet: bool = False
     notes: Sequence[str] = ()
 
 

@@ -85,6 +85,17 @@ class Encoder:
             shares.append(1 - len(lost) / len(word))
         return shares
 
+    @property
+    def window(self) -> int:
+        """The tokens that it reads of a text."""
+        return int(
+            self.tokenizer.truncation["max_length"] - len(self.tokenizer.encode(self.prefix))
+        )
+
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        encoded = self.tokenizer.encode_batch(list(texts), add_special_tokens=False)
+        return [len(first) + sum(map(len, first.overflowing)) for first in encoded]
+
     def shortens(self, texts: Sequence[str]) -> Flags:
         """Whether each text is truncated."""
         encoded = self.tokenizer.encode_batch([self.prefix + t[:MOST_CHARACTERS] for t in texts])

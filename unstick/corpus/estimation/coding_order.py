@@ -1,23 +1,27 @@
 """Whether a partly coded sheet is still a random sample: the first rows drawn must be coded."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from unstick.corpus.sheets import CHANCE, ORDER, ROW, default_draw
 from unstick.data.cells import as_text, normalised, number
+from unstick.data.sheet_columns import CHANCE, ORDER, ROW
 from unstick.errors import UnstickError
 
 # How seldom a sheet with no record of its order may be refused by mere chance.
 FALSE_REFUSALS = 1e-4
 
 
-def check_coded_in_order(sheet: pd.DataFrame, corpus_rows: pd.DataFrame, multilabel: bool) -> None:
+def check_coded_in_order(
+    sheet: pd.DataFrame, corpus_rows: Iterable[pd.DataFrame], multilabel: bool
+) -> None:
     """Raise if the coded rows of a sheet are not the first ones drawn.
 
-    `corpus_rows` has the corpus's own columns for each row of the sheet.
+    `corpus_rows` gives the corpus's own columns for the sheet's rows, in parts.
     """
-    coded = sheet["gold"].notna()
+    coded = sheet["coded"]
     if coded.all():
         return
     hint = ", with `none` where no label applies" if multilabel else ""
@@ -31,7 +35,7 @@ def check_coded_in_order(sheet: pd.DataFrame, corpus_rows: pd.DataFrame, multila
             f"value that the task ignores. {remedy} each its likeliest label{hint}, or "
             "code the whole sheet."
         )
-    if order is None and (column := _sorted_by(corpus_rows, coded)):
+    if order is None and (column := _sorted_by(pd.concat(corpus_rows).loc[sheet.index], coded)):
         raise UnstickError(
             f"The coded rows are no random sample: they differ from the blank ones in {column}, "
             f"as when a sheet is sorted and then coded in part. Code the whole sheet{hint}."
@@ -39,10 +43,12 @@ def check_coded_in_order(sheet: pd.DataFrame, corpus_rows: pd.DataFrame, multila
 
 
 def _known_order(sheet: pd.DataFrame) -> pd.Series | None:
-    """Each row's place in the draw. A sheet without that column may show the default seed."""
+    """Each row's place in the draw. A sheet of 0.1.0 has none, but may show the default seed."""
     if ORDER in sheet:
         return sheet[ORDER]
-    lots, order = default_draw(sheet[ROW].astype(int))
+    rows = sheet[ROW].astype(int)
+    lots = pd.Series(np.random.default_rng(0).random(rows.max())[rows - 1], rows.index)
+    order = pd.Series(range(len(rows)), lots.sort_values().sample(frac=1, random_state=0).index)
     # The rows with the lowest lots are drawn. Under another seed, these lots would be uniform.
     lowness = -np.log(lots.groupby(sheet[CHANCE]).transform("max")).sum()
     return order if stats.gamma.sf(lowness, sheet[CHANCE].nunique()) < FALSE_REFUSALS**2 else None

@@ -1,12 +1,13 @@
-"""The tables of a comparison whose labels came from several coders."""
+"""A comparison's tables on reliability, and on the items that its coders disputed."""
 
 import pandas as pd
 
 from unstick.data.dataset import CODER, Dataset
 from unstick.data.formats.spreadsheet import flattened
-from unstick.data.labels.agreement import coder_agreement
 from unstick.evaluation.breakdowns import rates
-from unstick.evaluation.keys import informative, rows_of, with_zero_shot
+from unstick.evaluation.coders.agreement import agreement
+from unstick.evaluation.coders.alt_test import alt_test
+from unstick.evaluation.keys import informative, with_zero_shot
 from unstick.programs.predictions import Outcome
 
 
@@ -23,17 +24,25 @@ def by_agreement(results: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFra
 
 
 def coder_tables(
-    dataset: Dataset, results: pd.DataFrame, predictions: pd.DataFrame, winner: pd.Series
+    dataset: Dataset, results: pd.DataFrame, predictions: pd.DataFrame, won: pd.DataFrame
 ) -> dict[str, pd.DataFrame]:
-    """The tables `agreement`, `by_agreement` and `disputed`."""
-    rows, won = dataset.rows, rows_of(predictions, winner)
+    """`agreement` and, with several coders, `alt_test`, `by_agreement` and `disputed`.
+
+    `won` holds the winner's Predictions.
+    """
+    rows, task, by_id = dataset.rows, dataset.task, won.set_index("id")
+    gold, answers = (by_id[name].map(flattened, "ignore") for name in ("gold", "prediction"))
+    scale = task.names if task.ordered else []
+    tables = {"agreement": agreement(dataset.votes, gold, answers, scale)}
+    if "disputed" not in rows:
+        return tables
+    if len(tested := alt_test(dataset.votes, answers, scale)):
+        tables["alt_test"] = tested
     disputed = rows.loc[rows["disputed"], ["id", "text", "gold", *rows.filter(like=CODER)]]
     if not any(name.startswith(CODER) for name in rows):
         votes = dataset.votes[dataset.votes["id"].isin(disputed["id"])]
         disputed = disputed.assign(votes=disputed["id"].map(_vote_counts(votes)))
-    answers = won.set_index("id")["prediction"].dropna().map(flattened)
-    return {
-        "agreement": coder_agreement(dataset.votes, answers),
+    return tables | {
         "by_agreement": by_agreement(results, predictions),
         "disputed": disputed.merge(won[["id", "prediction"]], on="id", how="left"),
     }

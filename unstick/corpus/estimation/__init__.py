@@ -1,0 +1,1 @@
+"""Figures about a labelled corpus, corrected by a random sample that people coded."""

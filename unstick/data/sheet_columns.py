@@ -1,0 +1,54 @@
+"""The columns of the sheets that people code, and of the corpora that `annotate` labels."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from unstick.data.cells import as_text
+from unstick.data.labels.mapping import LabelMap
+from unstick.task import Task, normalise
+
+ROW, TEXT, LABEL, CHANCE, ORDER, SPLIT = "row", "text", "label", "chance", "draw_order", "split"
+#: What `annotate` adds for each variable, after a prefix.
+ADDED = ["prediction", "confidence", "status", "shortened"]
+
+
+def is_sheet(table: pd.DataFrame) -> bool:
+    """Whether Unstick wrote it for coders."""
+    return {ROW, TEXT} <= set(table) and bool({LABEL, CHANCE, SPLIT} & set(table))
+
+
+def prefix_of(task: Task, prefix: str) -> str:
+    return f"{prefix}{task.variable}_" if task.variable else prefix
+
+
+def prefixes(columns: Iterable[str]) -> list[str]:
+    """The prefix of each set of columns that `annotate` has added."""
+    names = list(columns)
+    found = (name.removesuffix("prediction") for name in names if name.endswith("prediction"))
+    return [prefix for prefix in found if f"{prefix}status" in names]
+
+
+def coded_columns(table: pd.DataFrame, task: Task | None) -> tuple[str | None, list[str]]:
+    """A variable's own column, if it is there, and those of its coders, such as `stance_ann`."""
+    name = normalise((task and task.variable) or LABEL)
+    own = next((column for column in table if normalise(column) == name), None)
+    longer = [other for other in map(normalise, task.codebook if task else ()) if other > name]
+    predictions = {prefix + added for prefix in prefixes(table) for added in ADDED}
+
+    def begins(column: str, start: str) -> bool:
+        return bool(re.match(rf"{re.escape(start)}([\W_]|\d+$|$)", normalise(column)))
+
+    def holds_labels(column: str) -> bool:
+        # By its commonest value, so that a slip is reported and does not hide the coder.
+        usual = as_text(table[column]).str.strip().loc[lambda cells: cells != ""].mode()[:1]
+        return len(usual) > 0 and (task is None or LabelMap(task).knows(usual))
+
+    coders = [
+        column
+        for column in table
+        if begins(column, name) and column != own and column not in predictions
+        if not any(begins(column, other) for other in longer) and holds_labels(column)
+    ]
+    return own, coders

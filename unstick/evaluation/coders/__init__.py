@@ -1,0 +1,1 @@
+"""Reliability: the coders against each other, and the model against them."""
