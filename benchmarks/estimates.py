@@ -49,7 +49,8 @@ def shares(corpus: pd.DataFrame, export: str) -> None:
     means = table.eval("width = high - low").groupby("way")[["covers", "width"]].mean()
     means["worth, in sheets"] = (means["width"]["the sheet alone"] / means["width"]) ** 2
     print(
-        f"A share of {truth.mean():.3f}, predicted as {(corpus['prediction'] == 'toxic').mean():.3f}"
+        f"The share is {truth.mean():.3f}. The predictions have",
+        corpus["prediction"].value_counts(normalize=True),
     )
     print(means.round(3))
 

@@ -15,8 +15,9 @@ from unstick.data.wording import listed
 from unstick.evaluation import breakdowns
 from unstick.evaluation.answer import Answer
 from unstick.evaluation.cautions import cautions
-from unstick.evaluation.choice import MODEL_FREE
+from unstick.evaluation.choice import MODEL_FREE, PROMPTS, best, ranked
 from unstick.evaluation.coders.tables import coder_tables
+from unstick.evaluation.glossary import measure_name
 from unstick.evaluation.keys import KEY, Key
 from unstick.evaluation.verdict import Verdict
 from unstick.experiments.conditions import Condition, choose_conditions
@@ -122,14 +123,21 @@ def _entry(study: Study, row: pd.Series) -> ConditionResult:
 def _for_revising(study: Study, findings: Findings, verdict: Verdict) -> Findings:
     """Add what to read before the next version, and how many versions there have been."""
     run, tables = study.runs[0], findings.tables
-    errors = training_errors(_entry(study, verdict.best_prompt), run.plan.final)
-    tables["training_errors"] = errors.assign(condition=verdict.best_prompt["condition"])
+    prompts = ranked(tables).loc[lambda rows: rows["kind"].isin(PROMPTS)]
+    # Only the errors of a prompt that holds the definition say what the definition lacks.
+    informed = prompts[
+        prompts["prompt"].str.contains(run.dataset.task.definition.strip(), regex=False)
+    ]
+    prompt = best(informed if len(informed) else prompts)
+    errors = training_errors(_entry(study, prompt), run.plan.final)
+    tables["training_errors"] = errors.assign(condition=prompt["condition"])
     tables["suspect_labels"] = suspect_labels(_entry(study, verdict.winner), run.plan.final)
     for entry in (entry for entry in run.entries if entry.condition.name == MODEL_FREE):
         if len(curve := learning_curve(entry, run.plan)) > 1:
             tables["learning_curve"] = curve
-            findings.summary.append(on_more_labels(curve, verdict.objective.name))
-            findings.charts.append(learning_chart(curve, findings.summary[-1]))
+            measure = measure_name(verdict.objective.name)
+            findings.summary.append(advice := on_more_labels(curve, measure))
+            findings.charts.append(learning_chart(curve, measure, advice))
 
     assert study.parent
     count = study.parent.count_versions(run.dataset.task, verdict.chosen.outcome.table)

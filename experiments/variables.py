@@ -8,7 +8,6 @@ import pandas as pd
 
 from unstick.codebook import Codebook
 from unstick.errors import UnstickError
-from unstick.evaluation.answer import NEXT
 from unstick.experiments.comparison import annotating, prepare
 from unstick.experiments.result import Result
 from unstick.experiments.study import Study
@@ -66,14 +65,18 @@ def _findings(variables: dict[str, Findings], command: str) -> Findings:
     references = {entry for _, own in each for entry in own.methods[1:]}
     return Findings(
         "optimize",
-        [*(f"{name}: {own.summary[0]}" for name, own in each), f"{NEXT} {command}"],
+        [f"{name}: {own.summary[0]}" for name, own in each],
         tables,
         predictions,
         list(dict.fromkeys(note for _, own in each for note in own.notes)),
         facts,
         methods=[*(own.methods[0] for _, own in each), *sorted(references)],
-        variables=variables,
+        variables={name: _leading_to(command, own) for name, own in each},
     )
+
+
+def _leading_to(command: str, findings: Findings) -> Findings:
+    return replace(findings, answer=findings.answer and replace(findings.answer, command=command))
 
 
 def _joined(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

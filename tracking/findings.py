@@ -18,13 +18,13 @@ FIGURES = {
     "macro_f1": "macro-F1",
     "micro_f1": "micro-F1",
     "jaccard": "Jaccard",
-    "kappa": "kappa",
-    "weighted_kappa": "weighted kappa",
-    "mean_absolute_error": "mean absolute error",
     "auroc": "AUROC",
     "rescue": "rescue",
     "corruption": "corruption",
     "net_gain": "net gain",
+    "kappa": "kappa",
+    "weighted_kappa": "weighted kappa",
+    "mean_absolute_error": "mean absolute error",
 }
 
 Kind = Literal["hand-written", "optimized", "trained", "misaligned"]

@@ -68,8 +68,9 @@ def show_estimate(rows: pd.DataFrame) -> None:
             f"{it:.3f} ({a:.3f} to {b:.3f})" if pd.notna(it) else "" for it, a, b in ends
         ]
     gaps = table.filter(["against", "difference", "naive_difference"])
-    rest = table.drop(columns=gaps.columns)
-    show_table(rest.loc[:, (rest != "").any()])
+    if "note" in table:
+        table["share"] = table["share"].mask(table["share"] == "", table.pop("note"))
+    show_table(table.drop(columns=gaps.columns))
     if len(gaps.columns):
         print()
         show_table(table.filter(["variable", "label", "group"]).join(gaps).dropna(subset="against"))
@@ -109,15 +110,13 @@ def _show_comparison(console: Console, result: Result, answer: Answer) -> None:
 
 
 def _show_variables(console: Console, result: Result) -> None:
-    for name, findings in result.findings.variables.items():
-        answer = findings.answer
-        assert answer
+    answers = {name: own.answer for name, own in result.findings.variables.items() if own.answer}
+    for name, answer in answers.items():
         console.print(Text(f"{name}. {SHIP} {answer.ship}.", "bold"))
         helped = f"{HELPED} {answer.helped}. {answer.why}"
         console.print(*_indented(console, *answer.about, helped, *answer.remarks), "", sep="\n")
     console.print(Text(NEXT, "bold"))
-    steps = _next_steps(console, result.findings.summary[-1].removeprefix(f"{NEXT} "), result)
-    console.print(*steps, sep="\n", soft_wrap=True)
+    console.print(*_next_steps(console, answer.command, result), sep="\n", soft_wrap=True)
 
 
 def _next_steps(console: Console, command: str, result: Result) -> list[str]:

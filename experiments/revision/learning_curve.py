@@ -8,7 +8,6 @@ import pandas as pd
 from unstick.data.splits.plan import Plan
 from unstick.data.splits.sampling import fold_numbers
 from unstick.evaluation.bootstrap import Bootstrap
-from unstick.evaluation.glossary import measure_name
 from unstick.experiments.runner import ConditionResult, beside_items
 from unstick.optimizers.supervised import Supervised
 from unstick.programs.predictions import Outcome
@@ -38,7 +37,7 @@ def learning_curve(entry: ConditionResult, plan: Plan) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def on_more_labels(curve: pd.DataFrame, objective: str) -> str:
+def on_more_labels(curve: pd.DataFrame, measure: str) -> str:
     half, last = curve.iloc[-2], curve.iloc[-1]
     if last["gain_low"] > 0:
         advice = "More labels would probably help"
@@ -48,7 +47,7 @@ def on_more_labels(curve: pd.DataFrame, objective: str) -> str:
         advice = "The data cannot tell whether more labels would help"
     return (
         f"{advice}: from {half['labels']:,.0f} to {last['labels']:,.0f} of them, supervised gains "
-        f"{last['gain']:+.3f} in {measure_name(objective)} (95% interval {last['gain_low']:+.3f} "
+        f"{last['gain']:+.3f} in {measure} (95% interval {last['gain_low']:+.3f} "
         f"to {last['gain_high']:+.3f})."
     )
 

@@ -170,3 +170,25 @@ def test_a_review_sheet_is_blind_and_returns_as_training_rows_only(store):
     Path("out.csv").unlink()
     with pytest.raises(UnstickError, match="someone's coding"):
         annotate(hand_written(TASK, model), "out.csv", corpus, review=12)
+
+
+def test_a_review_skips_what_is_labelled_and_leaves_the_cached_answers_of_use(store):
+    model, corpus = (
+        Scripted(judge(lambda prompt: 3.0 if "Answer: toxic" in prompt else 0)),
+        chat(300),
+    )
+    before = scripted_export(model, "few-shot")
+    unstick.annotate(corpus[["text"]], "out/best", "out.csv", model=model, review=100, quiet=True)
+    sheet, asked = pd.read_csv("out-review.csv"), len(model.asked)
+    assert len(sheet) == 100 and not set(sheet["text"]) & set(before.exports[0].training)
+    sheet["label"] = corpus["label"].to_numpy()[sheet["row"] - 1]
+    after = scripted_export(model, "few-shot", add_training=sheet)
+    # Rows near the cut are not typical, so they set no threshold and are no examples.
+    assert after.best.rule == before.best.rule and len(model.asked) == asked
+
+
+def test_texts_with_no_answer_do_not_crowd_a_review_sheet():
+    answer = judge()
+    model = Scripted(lambda prompt, words: "refused" if "99" in prompt else answer(prompt, words))
+    annotate(hand_written(TASK, model), "out.csv", chat(5000)[["text"]], review=50)
+    assert pd.read_csv("out-review.csv")["text"].str.contains("99").sum() <= 5

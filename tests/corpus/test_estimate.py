@@ -86,7 +86,7 @@ def top_coded(sheet, rows=100):
 
 @pytest.mark.parametrize(("seed", "has_order"), [(5, True), (0, False), (5, False)])
 def test_a_sheet_that_was_sorted_and_then_coded_in_part_is_refused(corpus, seed, has_order):
-    sheet = coded(corpus, size=200, seed=seed)
+    sheet = coded(corpus if has_order else corpus[["text", "truth"]], size=200, seed=seed)
     sheet = sheet if has_order else sheet.drop(columns="draw_order")
     predicted = sheet.assign(said=corpus["prediction"].to_numpy()[sheet["row"] - 1])
     for column in "row", "text", "said":
@@ -231,3 +231,12 @@ def test_coders_columns_vote_and_the_label_column_settles_their_ties(biased):
     assert human(both.assign(label="")) == pytest.approx(halfway) != human(sheet)
     with pytest.raises(UnstickError, match="'label_bo' holds 'toxc'"):
         human(both.assign(label_bo=other.mask(other.index == 3, "toxc")))
+
+
+def test_a_sheet_that_taught_the_program_is_not_drawn_again_and_gets_no_help_from_it(biased, store):
+    biased["text"] = [f"post {at}" for at in biased.index]
+    first = coded(biased[["text", "truth"]], size=300)
+    assert len(set(first["row"]) & set(unstick.sample(biased, 300)["row"])) < 15
+    scripted_export(data=first, train_size=150, test_size=150)
+    shares = unstick.estimate(biased, first, "out/best")
+    assert list(shares["share"]) == pytest.approx(list(shares["human"]), abs=1e-6)

@@ -3,14 +3,17 @@ import runpy
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import typer
 from exports import scripted_export
-from scripted import chat
+from scipy.special import logit
+from scripted import SMALL_T5
 
 import unstick.optimizers
 from unstick.cli import app, main
+from unstick.data.catalog import Benchmark
 from unstick.experiments import conditions
 
 ROOT = Path(__file__).parents[2]
@@ -23,26 +26,50 @@ def blocks(language):
     )
 
 
-def test_the_tutorial_runs_as_written(store):
-    chat(60).to_csv("coded.csv", index=False)
-    corpus = chat(240)[60:].reset_index(drop=True)
-    corpus[["text"]].to_csv("corpus.csv", index=False)
+def tweets(count):
+    """Made-up rows in the form of the stance data. Coal has more opponents than tea."""
+    rng = np.random.default_rng(0)
+    target, tone = rng.choice(["Coal", "Tea"], count), rng.integers(3, size=count)
+    side = np.where(
+        rng.random(count) < np.where(target == "Coal", 0.6, 0.15),
+        1,
+        2 * rng.integers(2, size=count),
+    )
+    starts = np.array(["@all I back", "@all I oppose", "Someone named"])[side]
+    ends = np.array(["awful", "so", "lovely"])[tone]
+    words = ["".join(own) for own in rng.choice(list("abcdefghijklmnop"), (count, 5))]
+    texts = [
+        f"{a} it, {word[:2]} {word[2:]} {b}" for a, word, b in zip(starts, words, ends, strict=True)
+    ]
+    labels = {
+        "stance": np.array(["favor", "against", "neither"])[side],
+        "sentiment": np.array(["negative", "neutral", "positive"])[tone],
+    }
+    return pd.DataFrame({"ID": np.arange(count) + 100, "Target": target, "Tweet": texts, **labels})
 
-    def filled(sheet):
-        return sheet.assign(label=corpus["label"].to_numpy()[sheet["row"] - 1])
 
-    for command in "".join(blocks("sh")).replace("\\\n", " ").splitlines():
-        main(shlex.split(command)[1:])
-        if command.startswith("unstick sample"):
-            filled(pd.read_csv("sheet.csv")).to_csv("sheet.csv", index=False)
-    toxic = pd.read_csv("shares.csv").set_index("label").loc["toxic"]
-    assert toxic["share_low"] < 1 / 3 < toxic["share_high"]
+def test_the_tutorial_runs_as_written(store, monkeypatch):
+    for module in "experiments.study", "corpus.annotate":
+        monkeypatch.setattr(f"unstick.{module}.DEFAULT_MODEL", SMALL_T5)
+    rows, (fetching, in_python), [codebook] = tweets(700), blocks("python"), blocks("toml")
+    monkeypatch.setattr(Benchmark, "read", lambda self: ("stance", rows, []))
+    exec(fetching)
+    Path("codebook.toml").write_text(codebook)
+    for command in "".join(blocks("sh")).splitlines():
+        main(arguments := shlex.split(command)[1:])
+        if arguments[0] == "sample":
+            sheet = pd.read_csv(arguments[-1]).drop(columns=["stance", "sentiment"])
+            sheet.merge(rows[["ID", "stance", "sentiment"]]).to_csv(arguments[-1], index=False)
+        if arguments[-1] == "v1":
+            Path("codebook.toml").write_text(codebook.replace("against the target.", "against it."))
 
-    first, second = blocks("python")
-    exec(first, names := {})
-    names["sheet"] = filled(names["sheet"])
-    exec(second, names)
-    assert names["shares"]["share"][0] == pytest.approx(toxic["share"])
+    odds = (rows["stance"] == "against").groupby(rows["Target"]).mean().map(logit)
+    tea = pd.read_csv("against.csv").iloc[1]
+    assert tea["low"] < odds["Tea"] - odds["Coal"] < tea["high"] < 0
+    assert "2 versions of the codebook" in Path("v2/methods.md").read_text()
+    assert pd.read_csv("for-r.csv")["corrected_sentiment"].mean() == pytest.approx(2, abs=0.1)
+    exec(in_python, names := {})
+    assert names["terms"]["estimate"][1] == pytest.approx(tea["estimate"], abs=0.1)
 
 
 def test_the_reference_is_that_of_the_code():

@@ -42,8 +42,9 @@ def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame
     ]
 
 
-def learning_chart(curve: pd.DataFrame, caption: str) -> Chart:
-    plot = Plot(curve.assign(condition=MODEL_FREE), "labels", "objective", "lines", "condition")
+def learning_chart(curve: pd.DataFrame, measure: str, caption: str) -> Chart:
+    rows = curve.rename(columns=lambda name: name.replace("objective", measure))
+    plot = Plot(rows.assign(condition=MODEL_FREE), "labels", measure, "lines", "condition")
     return Chart("learning-curve", "Learning curve", caption, plot)
 
 

@@ -82,7 +82,11 @@ def notebook_view(findings: Findings) -> str:
 
 def _variables(findings: Findings, is_page: bool) -> str:
     """Each variable's opening. On the page, each leads to its own report."""
-    views = {name: notebook_view(own) for name, own in findings.variables.items()}
+    view = template("notebook.html.jinja")
+    views = {
+        name: view.render(_opening(own, _rows(own)), table=None)
+        for name, own in findings.variables.items()
+    }
     return template("variables.html.jinja").render(findings=findings, views=views, is_page=is_page)
 
 

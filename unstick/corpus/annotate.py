@@ -173,7 +173,7 @@ def _annotate(
             return table.set_axis(source.index) if isinstance(source, pd.DataFrame) else table
         write_chunks(labelled(), output)
     if done.review:
-        review.write(done.review)
+        write_chunks([review.sheet()], done.review)
     return done
 
 

@@ -1,5 +1,7 @@
 """Drawing a random sheet with known chances, which are higher where the annotator is unsure."""
 
+import zlib
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -35,7 +37,7 @@ def draw_sample(
     rng, parts = np.random.default_rng(seed), []
     for chunk in corpus.chunks():
         known = {
-            "lot": rng.random(len(chunk)),
+            "lot": (rng.random(len(chunk)) + _offsets(chunk)) % 1,
             "doubt": 0.0 if uniform else _doubt(chunk),
             "group": as_text(chunk[group]).str.strip() if group else "",
         }
@@ -86,3 +88,14 @@ def _doubt(chunk: pd.DataFrame) -> Floats | float:
     names = (f"{prefix}confidence" for prefix in prefixes(chunk.columns))
     sure = [numbers(chunk[name]).fillna(0.5).clip(0.5, 1) for name in names if name in chunk]
     return np.sqrt(np.mean([own * (1 - own) for own in sure], axis=0)) if sure else 0.0
+
+
+def _offsets(chunk: pd.DataFrame) -> Floats | float:
+    """Random numbers that follow from the predictions, to add to the lots.
+
+    Without them, a seed would draw the very rows that it drew for the Program to learn from.
+    """
+    names = [f"{prefix}prediction" for prefix in prefixes(chunk.columns)]
+    said = "".join(cell for name in names for cell in as_text(chunk[name]).tolist())
+    seed = [zlib.crc32(said.encode()), int(1000 * np.sum(_doubt(chunk)))]
+    return np.random.default_rng(seed).random(len(chunk)) if names else 0.0

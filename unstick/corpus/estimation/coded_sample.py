@@ -24,6 +24,8 @@ LEAST_LABELS = 30
 MOST_CHANGED = 0.1
 # How far a spreadsheet's rounding of the chances may move their sum.
 ROUNDING = 0.003
+# Standard errors beyond which chance is no explanation.
+TELLING_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,9 @@ class CodedSample:
         is_drawn = ROW in sheet and CHANCE in sheet
         if not is_drawn and (not assume_random or (is_sheet(sheet) and SPLIT in sheet)):
             raise UnstickError(
-                f"The sample has no `{ROW}` and `{CHANCE}` columns, so it may not be a random one. "
-                "Draw it with `unstick sample`. If you drew it elsewhere, with the same chance for "
-                "every row, add --assume-random. A review sheet is for training only."
+                f"The sample has no `{ROW}` and `{CHANCE}` columns, so it is not a random one from "
+                "`unstick sample`. If you drew it elsewhere, with the same chance for every row, "
+                "add --assume-random. A review sheet is for training only."
             )
         if coded.sum() < LEAST_LABELS:
             about = f" for {task.variable}" if task.variable else ""
@@ -71,6 +73,12 @@ class CodedSample:
             _check_typical(at, answers)
         # The rows are coded in a random order, so stopping early lowers every chance alike.
         return cls(at[coded], label_shares(sheet, task)[coded], chances[coded] * coded.mean())
+
+    def taught(self, answers: Answers) -> bool:
+        """Whether it holds far more of the Program's training texts than chance would put there."""
+        is_training = answers.answered & ~answers.trusted
+        weights = is_training[self.at] / self.chances
+        return bool(weights.sum() - is_training.sum() > TELLING_ERRORS * np.linalg.norm(weights))
 
     def of(self, values: Floats) -> Coded:
         """With the outcome that gives each label these values."""
@@ -126,14 +134,12 @@ def _matched(
 
 
 def _check_typical(at: NDArray[np.intp], answers: Answers) -> None:
-    """Refuse a sample that was plainly chosen by label, or that the Program learnt from."""
-    flags = {"are no training texts and have an answer": 1.0 * answers.trusted}
-    for label, name in enumerate(answers.task.names):
-        flags[f"are predicted {name!r}"] = answers.chosen(label)
-    for what, own in flags.items():
-        test = stats.binomtest(int(own[at].sum()), len(at), own.mean())
-        if test.pvalue * len(flags) < FALSE_REFUSALS:
+    """Refuse a sample that was plainly chosen by label."""
+    for label, name in enumerate(names := answers.task.names):
+        chosen = answers.chosen(label)
+        test = stats.binomtest(int(chosen[at].sum()), len(at), chosen.mean())
+        if test.pvalue * len(names) < FALSE_REFUSALS:
             raise UnstickError(
-                f"The sample is no random one: {own[at].mean():.0%} of its rows {what}, and "
-                f"{own.mean():.0%} of the corpus's."
+                f"The sample is no random one: {chosen[at].mean():.0%} of its rows are predicted "
+                f"{name!r}, and {chosen.mean():.0%} of the corpus's."
             )

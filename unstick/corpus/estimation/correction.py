@@ -103,7 +103,7 @@ class Correction:
 
         def excess(shift: float) -> float:
             # Towards 0 or 1 the variance shrinks, which would make a score interval stop short.
-            variance = max(float(squares @ _variance(own + shift * part)) for part in (0.5, 1))
+            variance = max(float(squares @ _variance(own + shift * part)) for part in (0.7, 1))
             variance = beyond + inflation * variance
             return abs(moved(shift)) - float(ndtri(1 - ALPHA / 2) * np.sqrt(variance))
 

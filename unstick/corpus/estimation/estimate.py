@@ -27,6 +27,10 @@ from unstick.progress import Progress
 from unstick.settings import Estimation
 from unstick.task import Task, normalise
 
+TAUGHT = (
+    "The Program learnt from this sample, so its predictions are not used. A new sheet from the "
+    "labelled corpus would give narrower intervals."
+)
 METHOD = (
     "Method: prediction-powered inference (Angelopoulos, Bates, Fannjiang, Jordan and Zrnic 2023) "
     "with a design-based corrected outcome (Egami, Hinck, Stewart and Wei 2023), on {:,} coded "
@@ -58,6 +62,9 @@ def estimate(
         sheet = read_sheet(sample, answers.task)
         samples[name] = CodedSample.find(sheet, corpus, annotated, answers, settings.assume_random)
         progress.say(f"The sample has {_coded(sheet, answers.task)}.")
+        if samples[name].taught(answers):
+            answers.trusted[:] = False
+            progress.say(TAUGHT)
 
     if outcome:
         table, column = _regress(outcome, terms, annotated, samples, settings, progress)
