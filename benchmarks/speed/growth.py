@@ -99,7 +99,7 @@ def _finished_study(count):
 
 def _judge(study):
     objective = study.runs[0].entries[0].setup.objective
-    return judged(study.findings([], *tabulate(study.runs)), objective)[0]
+    return judged(study.findings([], *tabulate(study.runs)), objective, lambda winner: [])[0]
 
 
 def intervals(count):

@@ -10,6 +10,7 @@ def main():
     # Each runner's process starts by importing this file, and a peer's must not carry Unstick.
     import growth
     import labelling
+    import study_steps
     import whole_jobs
     import writing
 
@@ -23,6 +24,7 @@ def main():
         "repeat": whole_jobs.repeat,
         "help": whole_jobs.help_and_errors,
         "growth": growth.tenfold,
+        "steps": study_steps.steps,
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"Default: all of {', '.join(parts)}.")

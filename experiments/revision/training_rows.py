@@ -9,7 +9,7 @@ from unstick.optimizers.panel.stacking import calibrate
 from unstick.programs.predictions import Scores
 
 # A gold label is suspect where a Program that never saw its row gives it less than this.
-SUSPECT_BELOW = 0.2
+SUSPECT_BELOW = 0.15
 
 
 def training_errors(entry: ConditionResult, train: pd.DataFrame) -> pd.DataFrame:
