@@ -132,6 +132,11 @@ def _for_revising(study: Study, findings: Findings, verdict: Verdict) -> Finding
     errors = training_errors(_entry(study, prompt), run.plan.final)
     tables["training_errors"] = errors.assign(condition=prompt["condition"])
     tables["suspect_labels"] = suspect_labels(_entry(study, verdict.winner), run.plan.final)
+    if len(run.plan.splits) > 1:
+        study.note(
+            "Under cross-validation, the training errors are test items too. If you will revise "
+            "the codebook from them, first set test items aside with --test-size."
+        )
     for entry in (entry for entry in run.entries if entry.condition.name == MODEL_FREE):
         if len(curve := learning_curve(entry, run.plan)) > 1:
             tables["learning_curve"] = curve

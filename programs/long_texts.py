@@ -112,8 +112,10 @@ def _combined(probabilities: Any, task: Task) -> Any:
         return probabilities.mean(axis=0)
     if task.multilabel:
         return probabilities.max(axis=0)
-    # The last label is the one that says that nothing is there.
-    return probabilities[probabilities[:, -1].argmin()]
+    usual = 0 if task.ordered else -1
+    return probabilities[
+        probabilities[:, usual if task.empty_label is None else task.empty_label].argmin()
+    ]
 
 
 def _split(text: str, filled: float, free: float, room: Room) -> list[str]:

@@ -25,6 +25,8 @@ from unstick.errors import UnstickError, invalid
 
 MAX_LABELS, LONGEST_LABEL = 500, 200
 YES_AND_NO = {"1": "yes", "true": "yes", "yes": "yes", "0": "no", "false": "no", "no": "no"}
+# Exports read long texts by this, so it must not change.
+NOTHING = re.compile(r"0|false|none|nothing|neither|neutral|normal|other|(no|not|non)([\W_].*)?")
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z])|(?<=[\u3002\uff01\uff1f])")
 
 # One label, or all of a text's labels in a multilabel Task.
@@ -145,9 +147,16 @@ class Task(Section):
         return len(self.labels) == 2 and not self.multilabel
 
     @property
+    def empty_label(self) -> int | None:
+        """The position of the label whose name says that nothing is there, if there is one."""
+        named = (at for at, name in enumerate(self.labels) if NOTHING.fullmatch(normalise(name)))
+        return [None, *named][-1]
+
+    @property
     def window_rule(self) -> str:
         """Where a label says that something is there, one window is enough to show it."""
-        return self.windows or ("any" if self.binary or self.multilabel else "mean")
+        is_detection = self.binary or self.multilabel or self.empty_label is not None
+        return self.windows or ("any" if is_detection else "mean")
 
     def with_definition(self, definition: str) -> Self:
         return self.model_copy(update={"definition": definition})

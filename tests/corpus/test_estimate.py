@@ -119,6 +119,7 @@ def biased():
             "truth": np.where(truth, "toxic", "normal"),
             "prediction": np.where(toxic > 0.5, "toxic", "normal"),
             "confidence": np.maximum(toxic, 1 - toxic),
+            "measured": False,
             "status": "ok",
         }
     )
@@ -186,6 +187,7 @@ def test_a_regression_is_corrected_and_stands_beside_the_naive_one(biased, linea
         ("toxic ~ text", "Each needs 10 coded rows"),
         ("toxic ~ C(post_id)", "Each needs 10 coded rows"),
         ("toxic ~ year + I(2 * year)", "cannot be estimated"),
+        ("toxic ~ I(thread < 8)", "rests on about"),
         ("toxic ~ likes", "a thousand times"),
         ("toxic ~ np.log(thread)", "infinite"),
     ],
@@ -240,3 +242,21 @@ def test_a_sheet_that_taught_the_program_is_not_drawn_again_and_gets_no_help_fro
     scripted_export(data=first, train_size=150, test_size=150)
     shares = unstick.estimate(biased, first, "out/best")
     assert list(shares["share"]) == pytest.approx(list(shares["human"]), abs=1e-6)
+
+
+def test_a_codebook_cannot_vouch_for_a_corpus_that_an_export_labelled(biased):
+    with pytest.raises(UnstickError, match="give that as --program"):
+        unstick.estimate(biased.drop(columns="measured"), coded(biased), task=TASK)
+
+
+def test_codes_stand_for_yes_and_unanswered_rows_give_no_naive_figure(biased):
+    rows = biased.replace({"toxic": "1", "normal": "0"})
+    sheet, codes = coded(rows, size=600).assign(label_confidence=1), unstick.Task(labels=[0, 1])
+    options = {"task": codes, "formula": "label ~ forum + scale(year)"}
+    table = unstick.estimate(rows, sheet.assign(label_ann=sheet["label"], label=""), **options)
+    assert table["low"][2] < 0.2 * rows["year"].std() < table["high"][2]
+    for lost in rows["forum"] == "b", rows["forum"] != "":
+        table = unstick.estimate(
+            rows.assign(status=np.where(lost, "refused", "ok")), sheet, **options
+        )
+        assert table["naive"].isna().all() and table["low"][2] > 0

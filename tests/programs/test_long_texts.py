@@ -77,3 +77,23 @@ def test_trained_programs_learn_from_the_end_of_a_text(build):
     program = build(Setup(TASK, reader(), rows[:36].assign(validation=False), Objective()))
     found = program.annotate(rows[36:])
     assert np.mean(found["prediction"] == rows["gold"][36:]) == 1 and not found["shortened"].any()
+
+
+@pytest.mark.parametrize(
+    ("labels", "ordered", "found"),
+    [
+        (["no", "yes"], False, 1),
+        (["hate", "rude", "normal"], False, 1),
+        (["none", "mild", "severe"], True, 2),
+    ],
+)
+def test_evidence_counts_wherever_the_empty_label_stands(labels, ordered, found):
+    task, steps = Task(concept="abuse", labels=labels, ordered=ordered), np.arange(len(labels))
+
+    def script(prompt, words):
+        return np.where(
+            steps == (found if is_rude(text_in(prompt)) else task.empty_label), 0.9, 0.05
+        )
+
+    said = hand_written(task, Scripted(script, window=300)).annotate([FILLER + "idiot"])
+    assert said["prediction"][0] == labels[found]

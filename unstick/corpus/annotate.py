@@ -16,7 +16,7 @@ from unstick.corpus.sheets import check_output, write_chunks
 from unstick.corpus.writers import writer_for
 from unstick.data.corpus import Corpus
 from unstick.data.files import FileOrFrame
-from unstick.data.sheet_columns import ADDED, prefix_of
+from unstick.data.sheet_columns import ADDED, MEASURED, prefix_of
 from unstick.errors import UnstickError
 from unstick.models.opening import budget_of, check_addresses, open_model
 from unstick.models.readability import TEXTS_TO_READ, check_answers, check_readable
@@ -133,7 +133,8 @@ def _annotate(
     codebook, progress = programs.codebook, Progress(settings.quiet)
     corpus = Corpus(source, settings, codebook.columns)
     columns = {name: _added(task, settings.prefix) for name, task in codebook.tasks.items()}
-    names = [new for own in columns.values() for new in own.values()]
+    mark = {} if settings.task is None else {settings.prefix + MEASURED: False}
+    names = [*(new for own in columns.values() for new in own.values()), *mark]
     done = Annotated(output, _check(corpus, names, output, settings))
     progress.say(*corpus.notes)
 
@@ -159,7 +160,7 @@ def _annotate(
             review.add(chunk, predictions)
             progress.reach(done.statuses.total())
             added = (predictions[name][[*own]].rename(columns=own) for name, own in columns.items())
-            yield pd.concat([chunk, *added], axis=1)
+            yield pd.concat([chunk, *added], axis=1).assign(**mark)
 
     model = next(filter(None, (program.model for program in programs.values())), None)
     with (

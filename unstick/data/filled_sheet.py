@@ -16,7 +16,7 @@ from unstick.task import Task, normalise
 def read_sheet(source: FileOrFrame, task: Task) -> pd.DataFrame:
     """A sheet with three more columns: `text`, `coded` and `gold`, which a tie lacks too."""
     sheet = source if isinstance(source, pd.DataFrame) else read_table(source)
-    sheet = sheet.reset_index(drop=True)
+    sheet = sheet.dropna(how="all").reset_index(drop=True)
     shares = label_shares(sheet, task)
     is_coded = np.isfinite(shares).all(axis=1)
     is_decided = np.isin(shares, (0, 1)).all(axis=1)
@@ -28,17 +28,20 @@ def read_sheet(source: FileOrFrame, task: Task) -> pd.DataFrame:
     )
 
 
+def label_columns(sheet: pd.DataFrame, task: Task) -> list[list[str]]:
+    """The coders' columns and then the variable's own, or else those that the Task names."""
+    own, coders = coded_columns(sheet, task)
+    named = (find_column(sheet, name) for name in task.columns.label or [task.variable or LABEL])
+    return list(filter(None, [coders, [own] if own else []])) or [list(named)]
+
+
 def label_shares(sheet: pd.DataFrame, task: Task) -> NDArray[np.float64]:
     """For each row and label: 1 or 0 by the coders' majority, a part where they tie, or NaN.
 
     The variable's own column wins over its coders' columns.
     """
-    own, coders = coded_columns(sheet, task)
-    if own is None and not coders:
-        names = task.columns.label or [task.variable or LABEL]
-        coders = [find_column(sheet, name) for name in names]
     label_map, shares = LabelMap(task), np.full((len(sheet), len(task.labels)), np.nan)
-    for columns in filter(None, [coders, [own] if own else []]):
+    for columns in label_columns(sheet, task):
         given = [label_map.read(as_text(sheet[name]).to_frame()) for name in columns]
         votes = np.sum([task.encode(labels) for labels in given], axis=0)
         voters = np.sum([labels.notna() for labels in given], axis=0)[:, None]

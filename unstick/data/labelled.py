@@ -9,7 +9,7 @@ import pandas as pd
 from unstick.data.cells import as_text, key
 from unstick.data.columns import assign_roles, find_column, with_inputs
 from unstick.data.formats.table import Table
-from unstick.data.sheet_columns import TEXT, coded_columns
+from unstick.data.sheet_columns import CHANCE, ORDER, ROW, TEXT, coded_columns
 from unstick.data.tools import recognise
 from unstick.data.tools.base import ToolTable
 from unstick.data.tools.hugging_face import with_class_names
@@ -99,13 +99,19 @@ def _as_sheet(sheet: ToolTable, named: Columns, task: Task | None) -> tuple[Tool
         is_absent = not {*map(normalise, filter(None, several(given[role])))} <= present
         if is_absent and task and given[role] == getattr(task.columns, role):
             del given[role]
-    if named.text and normalise(named.text) not in present:
-        sheet = replace(sheet, table=table.rename(columns={TEXT: named.text}))
     own, coders = coded_columns(table, task)
-    if coders and {*map(normalise, given.get("label", ()))} <= {normalise(own or "")}:
-        is_filled = own is not None and as_text(table[own]).str.strip().any()
-        given |= {"label": coders, "adjudicated": own if is_filled else given.get("adjudicated")}
-    return sheet, Columns(**given)
+    is_filled = own is not None and as_text(table[own]).str.strip().any()
+    is_open = not given.get("label") or (given["label"] == [own] and not is_filled)
+    if coders and is_open and not is_filled:
+        given["label"] = coders
+    elif coders and is_open and task:
+        # Beside a single other coder, the variable's own column is a coder's too.
+        given |= {"label": [own, *coders] if len(coders) == 1 else coders, "adjudicated": own}
+    used = {name for value in given.values() for name in several(value)}
+    table = table.drop(columns=[*{ROW, CHANCE, ORDER} - used], errors="ignore")
+    if named.text and normalise(named.text) not in present:
+        table = table.rename(columns={TEXT: named.text})
+    return replace(sheet, table=table), Columns(**given)
 
 
 def _own_columns(table: pd.DataFrame, task: Task) -> list[str]:

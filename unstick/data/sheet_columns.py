@@ -12,6 +12,10 @@ from unstick.task import Task, normalise
 ROW, TEXT, LABEL, CHANCE, ORDER, SPLIT = "row", "text", "label", "chance", "draw_order", "split"
 #: What `annotate` adds for each variable, after a prefix.
 ADDED = ["prediction", "confidence", "status", "shortened"]
+#: The column, always false, that marks a corpus as labelled from a codebook alone.
+MEASURED = "measured"
+# After a variable's name, these make a column about the coding, and not a coder's.
+ABOUT_CODING = r"confiden|certain|sure|note|comment|reason|difficult"
 
 
 def is_sheet(table: pd.DataFrame) -> bool:
@@ -49,6 +53,7 @@ def coded_columns(table: pd.DataFrame, task: Task | None) -> tuple[str | None, l
         column
         for column in table
         if begins(column, name) and column != own and column not in predictions
+        if not re.search(ABOUT_CODING, normalise(column).removeprefix(name))
         if not any(begins(column, other) for other in longer) and holds_labels(column)
     ]
     return own, coders

@@ -40,12 +40,12 @@ class Bootstrap:
         #: A row for the data itself, then the jackknife's rows, then the draws.
         self.weights = _weights(len(self.sizes))
         # Where a group's items are right or wrong together, so are the pseudo-items.
-        self._effect = design_effect(outcome.by_group(outcome.right.mean(axis=1)), self.sizes)
+        self.effect = design_effect(outcome.by_group(outcome.right.mean(axis=1)), self.sizes)
 
     def prior(self, pseudo_items: int) -> Floats:
         """The pseudo-items' weights for each row of `weights`: without the prior, then with it."""
         weights = np.zeros((2, len(self.weights), pseudo_items))
-        weights[1, -RESAMPLES:] = self._effect * _prior_weights(pseudo_items)
+        weights[1, -RESAMPLES:] = self.effect * _prior_weights(pseudo_items)
         return weights
 
     def tallies(self, outcome: Outcome, opposite: bool = False) -> Floats:

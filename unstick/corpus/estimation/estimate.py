@@ -18,14 +18,15 @@ from unstick.data.cells import as_text
 from unstick.data.columns import field_name
 from unstick.data.corpus import Corpus
 from unstick.data.files import FileOrFrame
-from unstick.data.filled_sheet import read_sheet
-from unstick.data.sheet_columns import prefixes
-from unstick.data.wording import counted, label_counts, left_out
+from unstick.data.filled_sheet import label_columns, read_sheet
+from unstick.data.sheet_columns import MEASURED, prefixes
+from unstick.data.wording import counted, label_counts, left_out, listed
 from unstick.errors import UnstickError
 from unstick.objectives import Floats
+from unstick.programs.predictions import PROBABILITY
 from unstick.progress import Progress
 from unstick.settings import Estimation
-from unstick.task import Task, normalise
+from unstick.task import Task
 
 TAUGHT = (
     "The Program learnt from this sample, so its predictions are not used. A new sheet from the "
@@ -53,18 +54,23 @@ def estimate(
     tasks = {outcome.task.variable: outcome.task} if outcome else codebook.tasks
     named = [*regression.columns_of(terms), settings.group_column, settings.cluster_column]
     corpus, progress = Corpus(source, settings, codebook.columns, named), Progress(settings.quiet)
-    _check_predictors(regression.columns_of(terms), corpus)
-    columns = list(filter(None, [*named, corpus.id_column]))
+    _check(corpus, predictors := regression.columns_of(terms, corpus.head), settings)
+    columns = list(filter(None, [*named, *predictors, corpus.id_column]))
     annotated = AnnotatedCorpus.read(corpus, tasks, trained_on, settings.prefix, columns)
     progress.say(*corpus.notes, corpus.describe(corpus.size))
     samples = {}
     for name, answers in annotated.answers.items():
         sheet = read_sheet(sample, answers.task)
+        if len(tasks) > 1 and not sheet["coded"].any():
+            progress.say(f"The sample is not coded for {name}, so that is left out.")
+            continue
         samples[name] = CodedSample.find(sheet, corpus, annotated, answers, settings.assume_random)
-        progress.say(f"The sample has {_coded(sheet, answers.task)}.")
+        progress.say(_coded(sheet, answers.task))
         if samples[name].taught(answers):
             answers.trusted[:] = False
             progress.say(TAUGHT)
+    if not samples:
+        raise UnstickError("The sample has no coded row.")
 
     if outcome:
         table, column = _regress(outcome, terms, annotated, samples, settings, progress)
@@ -93,18 +99,27 @@ def _formula(settings: Estimation, codebook: Codebook) -> tuple[LabelOutcome | N
     return LabelOutcome.named(outcome, codebook), terms
 
 
-def _check_predictors(columns: list[str], corpus: Corpus) -> None:
-    predictions = {normalise(f"{prefix}prediction") for prefix in prefixes(corpus.head)}
-    for name in predictions & set(map(normalise, columns)):
+def _check(corpus: Corpus, predictors: list[str], settings: Estimation) -> None:
+    if settings.task is not None and settings.prefix + MEASURED not in corpus.head:
+        raise UnstickError(
+            f"The corpus lacks the column `{settings.prefix}{MEASURED}`, which `annotate --task` "
+            "adds. If an export labelled it, give that as --program: it knows its training texts."
+        )
+    predicted = tuple(
+        p + name for p in prefixes(corpus.head) for name in ("prediction", PROBABILITY)
+    )
+    for name in (name for name in predictors if name.startswith(predicted)):
         raise UnstickError(
             f"{name!r} holds predictions, whose errors are corrected only in a formula's outcome."
         )
 
 
 def _coded(sheet: pd.DataFrame, task: Task) -> str:
+    """What the sheet says of a variable, and in which columns."""
     ties = (sheet["coded"] & sheet["gold"].isna()).sum()
     tied = f", and {counted(ties, 'tie')} among coders, shared between the labels" if ties else ""
-    return label_counts(sheet["gold"], task) + tied + f" for {task.variable}" * bool(task.variable)
+    columns = listed(name for group in label_columns(sheet, task) for name in group)
+    return f"The sample has {label_counts(sheet['gold'], task)}{tied}, in {columns}."
 
 
 def _shares(
@@ -113,7 +128,9 @@ def _shares(
     groups = {}
     if settings.group_column:
         names = as_text(annotated.columns[settings.group_column]).str.strip()
-        groups = dict(sorted(names.groupby(names).indices.items()))
+        found = names.groupby(names).indices
+        # The first group is the others' rival, so the blank one goes last.
+        groups = {name: found[name] for name in sorted(found, key=lambda name: (not name, name))}
     tables = {name: shares(annotated.answers[name], own, groups) for name, own in samples.items()}
     joined = pd.concat(tables, names=["variable"]).reset_index("variable").reset_index(drop=True)
     return joined.drop(columns="variable") if "" in tables else joined
@@ -134,10 +151,11 @@ def _regress(
         clusters = as_text(rows[settings.cluster_column]).str.strip()
         rows = rows[clusters != ""]
     design = regression.design_matrix(
-        terms, rows[regression.columns_of(terms)], annotated.texts.index[sample.at]
+        terms, rows[regression.columns_of(terms, rows)], annotated.texts.index[sample.at]
     )
     at = annotated.texts.index.get_indexer(design.index)
     coded = sample.of(outcome.shares).among(at)
+    regression.check_support(design, coded)
     correction = Correction.fit(np.c_[outcome.evidence(answers)[at], design], coded)
     corrected, spread = (outcome.in_units(correction.outcome(flag)) for flag in (False, True))
     linear = settings.linear or outcome.label is None
@@ -155,11 +173,11 @@ def _regress(
 
 def _columns(annotated: AnnotatedCorpus, samples: dict[str, CodedSample]) -> Iterator[pd.Series]:
     """The corrected outcome of each label, and of each scale."""
-    for name, answers in annotated.answers.items():
-        task = answers.task
+    for name, sample in samples.items():
+        task = (answers := annotated.answers[name]).task
         for label in [*range(len(task.labels)), *[None] * task.ordered]:
             outcome = LabelOutcome(task, label)
-            correction = Correction.fit(outcome.evidence(answers), samples[name].of(outcome.shares))
+            correction = Correction.fit(outcome.evidence(answers), sample.of(outcome.shares))
             yield _named(outcome.in_units(correction.outcome()), annotated.texts.index, outcome)
 
 

@@ -11,7 +11,7 @@ from unstick.data.cells import key, number
 from unstick.data.sheet_columns import LABEL
 from unstick.errors import UnstickError, unknown
 from unstick.objectives import Floats
-from unstick.task import Task
+from unstick.task import Task, as_yes_or_no
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class LabelOutcome:
                     found.setdefault(key(spelled), []).append(cls(task, at))
         for variable, task in codebook.tasks.items():
             if task.ordered or task.binary:
-                found.setdefault(key(variable or LABEL), [cls(task, None if task.ordered else 0)])
+                positive = None if task.ordered else (*as_yes_or_no(task), "yes").index("yes")
+                found.setdefault(key(variable or LABEL), [cls(task, positive)])
         if (wanted := key(name.replace("`", ""))) not in found:
             raise unknown("outcome", name.strip(), [own for own in found if "[" not in own])
         first, *others = found[wanted]

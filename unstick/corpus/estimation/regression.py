@@ -1,5 +1,8 @@
 """A regression whose outcome is a label, corrected for the annotator's errors."""
 
+import re
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from formulaic import Formula, model_matrix
@@ -7,24 +10,25 @@ from formulaic.errors import FormulaicError
 from numpy.typing import NDArray
 from scipy.special import expit, stdtr, stdtrit
 
-from unstick.corpus.estimation.correction import logistic
+from unstick.corpus.estimation.correction import Coded, logistic
 from unstick.data.cells import as_text, numbers
 from unstick.data.wording import listed
 from unstick.errors import UnstickError
 from unstick.evaluation.uncertainty import ALPHA, LEAST_GROUPS
 from unstick.objectives import Floats
 
-ROWS_A_TERM = 10
+ROWS_A_TERM, LEAST_SUPPORT = 10, 12
 # How statistics packages write a missing number.
 NO_NUMBER = {"", ".", "na", "n/a", "nan", "null"}
 # Log-odds beyond this mean that a coefficient has no finite value.
 ENDLESS = 15
 
 
-def columns_of(terms: str) -> list[str]:
-    """The columns that the right side of a formula reads."""
+def columns_of(terms: str, among: Iterable[str] = ()) -> list[str]:
+    """The columns that a formula's right side reads. Those in `scale(x)` are only found `among`."""
+    words = {word.strip("`") for word in re.findall(r"`.*?`|\w+", terms)}
     try:
-        return sorted(Formula(terms).required_variables)
+        return sorted(Formula(terms).required_variables | words.intersection(among))
     except (FormulaicError, SyntaxError) as error:
         raise _unreadable(error) from None
 
@@ -50,6 +54,19 @@ def design_matrix(terms: str, rows: pd.DataFrame, coded: pd.Index) -> pd.DataFra
             "rows, it never varies, or the terms before it determine it."
         )
     return design
+
+
+def check_support(design: pd.DataFrame, coded: Coded) -> None:
+    """Refuse a term that hangs on a few coded rows, since its interval would be too narrow."""
+    terms = design.to_numpy()
+    pulls = (np.linalg.pinv(terms)[:, coded.at] / coded.chances) ** 2
+    effective = pulls.sum(axis=1) ** 2 / (pulls**2).sum(axis=1)
+    if effective.min() < LEAST_SUPPORT:
+        raise UnstickError(
+            f"The term {design.columns[effective.argmin()]} rests on about {effective.min():.0f} "
+            f"coded rows, and needs {LEAST_SUPPORT}. Merge small groups, take the log of a skewed "
+            "number, or draw the sheet with --group-column."
+        )
 
 
 def _design(terms: str, rows: pd.DataFrame) -> pd.DataFrame:
@@ -82,6 +99,8 @@ def regress(
 
     def fit(outcome: Floats, for_errors: Floats, rows: NDArray[np.bool_]) -> pd.DataFrame | None:
         own, ones = basis[rows], np.ones(rows.sum())
+        if len(own) < len(triangle) or np.linalg.matrix_rank(own.T @ own) < len(triangle):
+            return None
         if linear:
             values = np.linalg.lstsq(own, outcome[rows])[0]
         else:

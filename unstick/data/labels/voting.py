@@ -71,7 +71,13 @@ def _majority(
         return pd.concat([alone, pd.Series(task.decode(chosen), shares.index, labels.dtype)])
     tally = votes.rename("label").rename_axis("item").reset_index().value_counts(sort=False)
     top = tally[tally == tally.groupby("item").transform("max")].index.to_frame(index=False)
-    return pd.concat([alone, top.drop_duplicates("item", keep=False).set_index("item")["label"]])
+    won = top.drop_duplicates("item", keep=False).set_index("item")["label"]
+    if task.ordered:
+        # On a scale, a tie goes to the median, unless that lies between two steps.
+        steps = pd.Series(task.encode(votes).argmax(axis=1), votes.index).drop(won.index)
+        medians = steps.groupby(level=0).median().map(dict(enumerate(task.names)))
+        won = pd.concat([won, medians.dropna().astype(labels.dtype)])
+    return pd.concat([alone, won])
 
 
 def aggregate_votes(

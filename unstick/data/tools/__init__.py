@@ -6,7 +6,7 @@ import pandas as pd
 
 from unstick.data.formats.nested import unnested
 from unstick.data.formats.spreadsheet import restored
-from unstick.data.sheet_columns import ADDED, CHANCE, LABEL, ORDER, ROW, TEXT, is_sheet, prefixes
+from unstick.data.sheet_columns import ADDED, CHANCE, LABEL, TEXT, is_sheet, prefixes
 from unstick.data.tools import annotation, label_studio, surveys
 from unstick.data.tools.base import ToolTable
 
@@ -21,7 +21,7 @@ def _read_own_sheet(table: pd.DataFrame) -> ToolTable | None:
     if not is_sheet(table):
         return None
     is_unequal = CHANCE in table and table[CHANCE].nunique() > 1
-    table = table.drop(columns=[ROW, CHANCE, ORDER], errors="ignore")
+    table = table.copy()
     for name in table.select_dtypes(["object", "str"]):
         table[name] = table[name].map(lambda c: restored(c) if isinstance(c, str) else c)
     labels = [LABEL] if LABEL in table else None

@@ -15,13 +15,17 @@ CODERS, MAJORITY, GOLD = "coders", "model and the coders' majority", "model and 
 
 
 def agreement(
-    votes: pd.DataFrame, gold: pd.Series, predictions: pd.Series, scale: Sequence[str] = ()
+    votes: pd.DataFrame,
+    gold: pd.Series,
+    predictions: pd.Series,
+    scale: Sequence[str] = (),
+    effect: float = 1.0,
 ) -> pd.DataFrame:
     """A table of `between`, `measure`, `value`, `n`, and the 95% interval as `low` and `high`.
 
     `votes` is a Dataset's. The `gold` labels and the model's `predictions` are indexed by id. A
     figure rests on the `n` items that at least two of its parties labelled, and is NaN where those
-    have fewer than two labels among them.
+    have fewer than two labels among them. `effect` is the design effect of the test items.
     """
     of_all, of_two = (ORDINAL_ALPHA, WEIGHTED_KAPPA) if scale else (ALPHA, KAPPA)
     sizes = votes.groupby("coder", observed=True).size()
@@ -38,8 +42,8 @@ def agreement(
     rivals |= {f"model and {name}": given.set_index("id")["label"] for name, given in own.items()}
     for between, labels in rivals.items():
         labels = one_each(labels[labels.index.isin(model.index)])
-        figures.append((between, of_two, *kappa(model, labels, scale)))
-        figures.append((between, of_all, *alpha(pd.concat([model, labels]), scale)))
+        figures.append((between, of_two, *kappa(model, labels, scale, effect)))
+        figures.append((between, of_all, *alpha(pd.concat([model, labels]), scale, effect)))
     table = pd.DataFrame(
         {
             "between": between,

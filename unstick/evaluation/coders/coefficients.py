@@ -1,6 +1,7 @@
 """Krippendorff's alpha and Cohen's kappa, with intervals from a Bayesian bootstrap of the items.
 
 Items with the same votes are weighted together, so a million cost little more than a thousand.
+Where they come in groups, `effect` is the design effect: how many are worth one independent item.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +17,9 @@ from unstick.objectives import Floats, ratio
 UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 
 
-def alpha(labels: pd.Series, scale: Sequence[str] = ()) -> tuple[Estimate, int]:
+def alpha(
+    labels: pd.Series, scale: Sequence[str] = (), effect: float = 1.0
+) -> tuple[Estimate, int]:
     """Alpha of labels that are indexed by item, and how many items have two or more.
 
     It is ordinal on a `scale`, and otherwise nominal.
@@ -45,10 +48,12 @@ def alpha(labels: pd.Series, scale: Sequence[str] = ()) -> tuple[Estimate, int]:
             between = total**2 - (totals**2).sum(axis=1)
         return 1 - ratio((weights * within / (votes - 1)).sum(axis=1), between / (total - 1))
 
-    return _estimate(coefficient, sizes, one.shape[0]), len(names)
+    return _estimate(coefficient, sizes, one.shape[0], effect), len(names)
 
 
-def kappa(first: pd.Series, second: pd.Series, scale: Sequence[str] = ()) -> tuple[Estimate, int]:
+def kappa(
+    first: pd.Series, second: pd.Series, scale: Sequence[str] = (), effect: float = 1.0
+) -> tuple[Estimate, int]:
     """Kappa of two coders' labels, each indexed by item, and how many items they share.
 
     On a `scale` it has quadratic weights.
@@ -72,7 +77,7 @@ def kappa(first: pd.Series, second: pd.Series, scale: Sequence[str] = ()) -> tup
         by_chance = (ours @ distances * theirs).sum(axis=1) / weights.sum(axis=1)
         return 1 - ratio(weights @ distances[one, other], by_chance)
 
-    return _estimate(coefficient, sizes, pseudo.shape[1]), len(shared)
+    return _estimate(coefficient, sizes, pseudo.shape[1], effect), len(shared)
 
 
 def _codes(labels: pd.Series, scale: Sequence[str]) -> tuple[np.ndarray, int]:
@@ -86,12 +91,16 @@ def _pseudo_pairs(codes: np.ndarray) -> np.ndarray:
     return np.array([np.tile(used, 2), [*used, *used[1:], used[-2]]])
 
 
-def _estimate(coefficient: Callable[[Floats], Floats], sizes: np.ndarray, pseudo: int) -> Estimate:
+def _estimate(
+    coefficient: Callable[[Floats], Floats], sizes: np.ndarray, pseudo: int, effect: float
+) -> Estimate:
     """`coefficient` takes rows of weights: for each kind of item, and then each pseudo-item."""
     value = float(coefficient(np.r_[sizes, np.zeros(pseudo)][None])[0])
     if sizes.sum() < LEAST_GROUPS:
         return Estimate(value, np.nan, np.nan)
-    shapes = np.r_[sizes, np.full(pseudo, PRIOR_ITEMS / pseudo)]
-    draws = coefficient(np.random.default_rng(0).gamma(shapes, size=(RESAMPLES, len(shapes))))
+    shapes = np.r_[sizes / effect, np.full(pseudo, PRIOR_ITEMS / pseudo)]
+    draws = coefficient(
+        np.random.default_rng(0).gamma(shapes, effect, size=(RESAMPLES, len(shapes)))
+    )
     low, high = np.nanquantile(draws, [ALPHA / 2, 1 - ALPHA / 2])
     return Estimate(value, min(float(low), value), max(float(high), value))

@@ -4,6 +4,7 @@ import pandas as pd
 
 from unstick.data.dataset import CODER, Dataset
 from unstick.data.formats.spreadsheet import flattened
+from unstick.evaluation.bootstrap import Bootstrap
 from unstick.evaluation.breakdowns import rates
 from unstick.evaluation.coders.agreement import agreement
 from unstick.evaluation.coders.alt_test import alt_test
@@ -33,7 +34,8 @@ def coder_tables(
     rows, task, by_id = dataset.rows, dataset.task, won.set_index("id")
     gold, answers = (by_id[name].map(flattened, "ignore") for name in ("gold", "prediction"))
     scale = task.names if task.ordered else []
-    tables = {"agreement": agreement(dataset.votes, gold, answers, scale)}
+    effect = Bootstrap(Outcome(won)).effect
+    tables = {"agreement": agreement(dataset.votes, gold, answers, scale, effect)}
     if "disputed" not in rows:
         return tables
     if len(tested := alt_test(dataset.votes, answers, scale)):
