@@ -61,8 +61,11 @@ class Setup:
         """A hand-written prompt, with no examples, the usual number (True), or so many."""
         count = example_count(self.task) if examples is True else examples
         # A review sheet leaves the examples as they are, and so the cached answers stay of use.
-        rows = self.searchable[is_random(self.searchable)]
-        shown = draw_examples(rows, self.task, self.seed, count) if count else ()
+        shown = (
+            draw_examples(self.searchable.loc[is_random], self.task, self.seed, count)
+            if count
+            else ()
+        )
         described = self.task.definition if definition else None
         return hand_written(self.task, self.model, described, shown).for_texts(self.train["text"])
 

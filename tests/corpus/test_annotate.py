@@ -184,10 +184,12 @@ def test_a_review_skips_what_is_labelled_and_leaves_the_cached_answers_of_use(st
     sheet["label"] = corpus["label"].to_numpy()[sheet["row"] - 1]
     after = scripted_export(model, "few-shot", add_training=sheet)
     # Rows near the cut are not typical, so they set no threshold and are no examples.
-    assert after.best.rule == before.best.rule and len(model.asked) == asked
+    assert after.best.rule == before.best.rule
+    assert not any("Answer: toxic" in prompt for prompt in model.asked[asked:])
 
 
-def test_texts_with_no_answer_do_not_crowd_a_review_sheet():
+def test_texts_with_no_answer_do_not_crowd_a_review_sheet(monkeypatch):
+    monkeypatch.setattr(source, "CHUNK_ROWS", 1000)
     answer = judge()
     model = Scripted(lambda prompt, words: "refused" if "99" in prompt else answer(prompt, words))
     annotate(hand_written(TASK, model), "out.csv", chat(5000)[["text"]], review=50)

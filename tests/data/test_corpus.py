@@ -17,7 +17,7 @@ from unstick.task import Task
 def texts(name, lines=None, task=None, **options):
     if lines:
         Path(name).write_text("\n".join(lines) + "\n")
-    corpus = Corpus(name, FileOptions(**options), task)
+    corpus = Corpus(name, FileOptions(**options), task and task.columns)
     return list(pd.concat(map(corpus.texts, corpus.chunks())))
 
 

@@ -209,7 +209,9 @@ def test_too_few_items_for_an_interval_are_said_in_words(store, capsys):
         assert not {"nan", "+nan", "nan,nan"} & set(shown.split())
 
 
-def test_the_summary_counts_the_texts_that_were_cut_or_unreadable(store):
+def test_the_summary_counts_the_texts_that_were_cut_or_unreadable(store, monkeypatch):
+    monkeypatch.setattr("unstick.programs.long_texts.LONGEST_TEXT", 2000)
+
     class LatinOnly(Scripted):
         def readable_share(self, words):
             return [0.0] * len(words)

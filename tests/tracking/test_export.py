@@ -14,6 +14,7 @@ from scripted_server import ScriptedServer
 
 import unstick
 from unstick.errors import UnstickError
+from unstick.models.budget import Budget
 from unstick.models.local.model import LocalModel
 from unstick.settings import Access
 from unstick.task import Task
@@ -184,4 +185,4 @@ def test_shown_columns_reach_the_model_and_the_cards_code(monkeypatch):
 @pytest.mark.parametrize("measured", ["fp32", "mixed"])
 def test_an_export_whose_labels_were_those_of_fp32_runs_in_it(measured):
     record = {"name": SMALL_T5, "precision": measured}
-    assert loading._open(record, None, Access()).precision == "fp32"
+    assert loading._open(record, None, Access(), Budget()).precision == "fp32"

@@ -56,7 +56,7 @@ def test_the_ui_opens_on_the_conditions_and_leads_to_all_the_rest(result, addres
     experiment = address.partition("/runs?")[0]
     page.goto(f"{experiment}/prompts")
     page.get_by_role("link", name="unstick-dataframe-optimized").click()
-    expect(page.get_by_text("Which label fits the text?").first).to_be_visible()
+    expect(page.get_by_text("Options: toxic, normal").first).to_be_visible()
     page.goto(f"{experiment}/traces")
     expect(page.get_by_text(": rescued)").first).to_be_visible()
 

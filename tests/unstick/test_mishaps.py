@@ -16,6 +16,7 @@ from scripted_server import ScriptedServer
 
 import unstick
 from unstick.cli import main
+from unstick.models.cache import Cache
 
 ROWS = 300
 
@@ -104,8 +105,10 @@ def test_optimize_killed_while_it_saves_leaves_nothing_that_passes_for_whole(opt
 def test_a_full_disk_is_named_and_the_same_command_then_completes(annotate, output, capsys):
     annotate[annotate.index("labelled.csv")] = output
     main([*annotate[:-4], "warm.csv", *annotate[-3:]])
+    # While one connection is open, the next needs no room for SQLite's own files.
+    (held_open := Cache()).get([b"any"])
     fails_on_a_full_disk(annotate, room=3000)
-    assert output in capsys.readouterr().err
+    assert output in capsys.readouterr().err and not held_open.get([b"any"])
     assert not Path(output).exists()
     main(annotate)
     assert len(unstick.sample(output, size=ROWS)) == ROWS

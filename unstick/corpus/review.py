@@ -40,7 +40,9 @@ class ReviewSheet:
             own = predictions[name]
             gaps = program.rule.gaps(own[[PROBABILITY + n for n in program.task.labels]].to_numpy())
             # In a large corpus, the texts with no answer would fill a sheet. They get a random gap.
-            gaps = np.where(np.isnan(gaps), np.nan_to_num(self._rng.permutation(gaps)), gaps)
+            others = gaps[~np.isnan(gaps)]
+            drawn = self._rng.choice(others, len(gaps)) if len(others) else np.inf
+            gaps = np.where(np.isnan(gaps), drawn, gaps)
             is_known = rows["_text"].isin(self._trained_on.get(name, ()))
             new = rows.assign(_gap=gaps)[(own["status"] != "empty") & ~is_known]
             both = pd.concat([self._kept.get(name), new])

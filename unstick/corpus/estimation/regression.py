@@ -99,7 +99,7 @@ def regress(
 
     def fit(outcome: Floats, for_errors: Floats, rows: NDArray[np.bool_]) -> pd.DataFrame | None:
         own, ones = basis[rows], np.ones(rows.sum())
-        if len(own) < len(triangle) or np.linalg.matrix_rank(own.T @ own) < len(triangle):
+        if np.linalg.matrix_rank(own.T @ own, rtol=1e-9) < len(triangle):
             return None
         if linear:
             values = np.linalg.lstsq(own, outcome[rows])[0]
