@@ -29,6 +29,8 @@ MISALIGNED = {
     "gaming": "Toxic behaviour is anything that disrupts other people's play or spoils their "
     "enjoyment of a game.",
 }
+SCOPES = {"foxnews": "narrow", "twitter-hate": "narrow", "gametox": "medium", "olid": "medium"}
+SCOPES |= {"general": "broad", "gaming": "broad"}
 
 
 def hand_written(

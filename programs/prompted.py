@@ -178,7 +178,7 @@ class PromptProgram(Program):
 
     def chat(self, item: Item) -> ChatPrompt:
         with dspy.context(trace=None):
-            query = self._queries([item])[0] if self.is_lone else self._call(item).query
+            query = self.queries([item])[0] if self.is_lone else self._call(item).query
         return query.chat if query else super().chat(item)
 
     def notes(self) -> list[str]:
@@ -216,7 +216,7 @@ class PromptProgram(Program):
         size = max((len(answer.reply.state) for answer in answers), default=0)
         joined = b"".join(answer.reply.state or bytes(size) for answer in answers)
         states = np.frombuffer(joined, np.float32).reshape(len(answers), size // 4)
-        return windows.combine(self._scores(windows.items, answers), self.task), windows.mean(
+        return windows.combine(self.scores_of(windows.items, answers), self.task), windows.mean(
             states
         )
 
@@ -226,7 +226,7 @@ class PromptProgram(Program):
         windows, main = self.windows([item]), next(iter(self.interface.inputs))
         answers = [self._call(part, inputs | {main: part.text}) for part in windows.items]
         scores, answer = (
-            windows.combine(self._scores(windows.items, answers), self.task),
+            windows.combine(self.scores_of(windows.items, answers), self.task),
             answers[-1],
         )
         if rollout := getattr(self.predict and self.predict.lm, "kwargs", {}).get("rollout_id"):
@@ -247,16 +247,17 @@ class PromptProgram(Program):
         else:
             with dspy.context(trace=None):
                 answers = gathered(partial(self._call, catching=Exception), windows.items)
-        return windows.combine(self._scores(windows.items, answers), self.task)
+        return windows.combine(self.scores_of(windows.items, answers), self.task)
 
-    def _queries(self, items: Sequence[Item]) -> list[Query]:
+    def queries(self, items: Sequence[Item]) -> list[Query]:
+        """A lone predictor's prompt for each item."""
         shown = self.task.columns.show
         if [*self.interface.inputs.values()][1:] != [*map(str.strip, shown)]:
             items = [self.interface.item(self.interface.fields(item, shown)) for item in items]
         return self.adapter.queries(self.prompt, items)
 
     def _answer_all(self, items: Sequence[Item], depths: Sequence[int] = ()) -> list[Answer]:
-        queries = self._queries(items)
+        queries = self.queries(items)
         chats, words = [query.chat for query in queries], [q.prompt.answers for q in queries]
         if self.style.written:
             replies = write_answers(self.model, list(map(str, chats)), words)
@@ -296,7 +297,8 @@ class PromptProgram(Program):
         shares = np.where(chosen, CERTAIN, (1 - CERTAIN) / (len(chosen) - 1))
         return Answer(None, Reply(probabilities=tuple(shares)), adapter.shortened, outputs)
 
-    def _scores(self, items: Sequence[Item], answers: list[Answer]) -> Scores:
+    def scores_of(self, items: Sequence[Item], answers: list[Answer]) -> Scores:
+        """The Scores that the answers to these items amount to."""
         scores, model = self._as_scores(answers), self.model
         scores.shortened[:] = [answer.shortened for answer in answers]
         texts = [item.text for item in items]

@@ -45,7 +45,7 @@ class Access:
     )
     confidence: Literal["auto", "stated"] = option(
         "auto",
-        "'stated' has an API model state its confidence, even with log-probabilities.",
+        "'stated' has a chat model state its confidence, in place of using its probabilities.",
         MODELS,
     )
     precision: Literal["auto", "fastest", "fp32"] = option(

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from unstick.data.dataset import Dataset
 from unstick.data.formats.spreadsheet import flattened
 from unstick.errors import UnstickError
+from unstick.evaluation.breakdowns import pooled_rates
 from unstick.evaluation.cautions import cautions
 from unstick.evaluation.keys import KEY, REFERENCE, informative, rows_of
 from unstick.experiments.conditions import Condition, choose_conditions, with_definition
@@ -17,7 +18,7 @@ from unstick.experiments.result import Result
 from unstick.experiments.study import Study
 from unstick.experiments.tables import Run, labelled_only, pooled_predictions, tabulate
 from unstick.objectives import Flags
-from unstick.programs.handwritten import MISALIGNED
+from unstick.programs.handwritten import MISALIGNED, SCOPES
 from unstick.settings import StudySettings
 from unstick.task import Task, sentences
 from unstick.tracking.findings import Chart, Findings
@@ -66,8 +67,11 @@ def _findings(study: Study, runs: list[Run]) -> Findings:
         table = table.merge(results[columns], how="left")
     tables = {"definitions": table, "depends_on_wording": pd.concat(sensitive)}
     swaps = table[~table["condition"].str.startswith(DROPPED)]
+    tables["misalignment"] = _misalignment(swaps)
     if measured:
         tables["ranges"] = _ranges(swaps.dropna(subset="accuracy"))
+        others = measured["results"].merge(swaps.loc[swaps["condition"] != OWN, KEY])
+        tables["misalignment_by_model"] = _by_model(others, predictions)
     summary = _sentences(swaps, tables) + cautions(measured.get("results"), predictions)
     return study.findings(summary, tables | measured, predictions, _charts(swaps))
 
@@ -97,6 +101,24 @@ def _against_own(task: Task, condition: str, answers: dict[str, pd.DataFrame]) -
         "invalid": (now["status"] != "ok").mean(),
         "dropped": sentences(task.definition)[dropped - 1] if dropped else "",
     }
+
+
+def _misalignment(swaps: pd.DataFrame) -> pd.DataFrame:
+    """The paper's table: each definition's figures, averaged over the Models and Datasets."""
+    figures = swaps.filter(["accuracy", "changed", "bias", "confidence"])
+    table = figures.groupby(swaps["condition"], sort=False).mean()
+    scopes = {f"misaligned-{name}": scope for name, scope in SCOPES.items()}
+    table.insert(0, "scope", table.index.map(lambda name: scopes.get(name, "")))
+    return table.reset_index()
+
+
+def _by_model(others: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+    """Each Model's rescue and corruption, pooled over the definitions that are not the Task's."""
+    return pd.DataFrame(
+        {"model": model, **pooled_rates(own, predictions)}
+        | {"beat_guessing": len(informative(own)) / len(own)}
+        for model, own in others.groupby("model", sort=False)
+    )
 
 
 def _depends_on_wording(answers: dict[str, pd.DataFrame]) -> pd.DataFrame:

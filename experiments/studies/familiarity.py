@@ -146,7 +146,10 @@ def _familiarity(model: Model, task: Task, encoders: list[Encoder]) -> list[dict
 
 
 def partial_correlation(pairs: pd.DataFrame, measure: str) -> dict[str, Any]:
-    """The measure's correlation with accuracy within data sets, with Fisher's interval."""
+    """The measure's correlation with accuracy within data sets, with Fisher's interval.
+
+    `raw_r` is the correlation over all pairs, with the data sets' own differences left in.
+    """
     both = [measure, "accuracy"]
     pairs = pairs.dropna(subset=both)
     left = pairs[both] - pairs.groupby("dataset")[both].transform("mean")
@@ -158,7 +161,9 @@ def partial_correlation(pairs: pd.DataFrame, measure: str) -> dict[str, Any]:
         value = stats.pearsonr(left[measure], left["accuracy"]).statistic
         z = np.arctanh(np.clip(value, -0.999999, 0.999999))
         r = Estimate(value, *np.tanh(z + stats.norm.ppf([0.025, 0.975]) / np.sqrt(freedom)))
-    return {"measure": measure, "n": len(pairs), **r.columns("r"), "note": note}
+    varies = len(pairs) > LEAST_FREEDOM and pairs[both].std().min() > 1e-12
+    raw = pairs[measure].corr(pairs["accuracy"]) if varies else np.nan
+    return {"measure": measure, "n": len(pairs), **r.columns("r"), "raw_r": raw, "note": note}
 
 
 def _correlations(pairs: pd.DataFrame) -> pd.DataFrame:
@@ -172,5 +177,6 @@ def _correlations(pairs: pd.DataFrame) -> pd.DataFrame:
 def _sentence(row: dict[str, Any]) -> str:
     return str(row["note"]) or (
         f"Partial correlation of {row['measure']} with accuracy: {row['r']:+.2f} (95% interval "
-        f"{row['r_low']:+.2f} to {row['r_high']:+.2f}, N = {row['n']})."
+        f"{row['r_low']:+.2f} to {row['r_high']:+.2f}, N = {row['n']}). "
+        f"The raw correlation is {row['raw_r']:+.2f}."
     )

@@ -26,6 +26,7 @@ from unstick.tracking.report.charts import ONLY_INFORMATIVE, plot_by_run
 
 CONDITIONS = (*breakdowns.HAND_WRITTEN, "mipro-no-definition", "mipro")
 CONFIDENT = 0.9
+ALL_MODELS, ALL_PROMPTS, SOUND_PROMPTS = "(all)", "all", "those that beat guessing"
 
 
 def stickiness(sources: list[Any], settings: StudySettings) -> Result:
@@ -41,6 +42,9 @@ def _findings(study: Study, runs: list[Run]) -> Findings:
     prompts = results[results["kind"].isin(PROMPTS) & ~results["fitted"]]
     prompts = prompts[~prompts["condition"].isin([REFERENCE, *turns])]
     ending = cautions(results, predictions)
+    if len(papers := prompts[prompts["condition"].isin(CONDITIONS)]):
+        tables["pooled_rescue"] = _pooled_rescue(papers, predictions)
+        ending = [*_as_in_the_paper(tables["pooled_rescue"]), *ending]
     if obstacle := _nothing_to_study(results, prompts):
         return study.findings([obstacle, *ending], tables, predictions)
 
@@ -63,7 +67,32 @@ def _findings(study: Study, runs: list[Run]) -> Findings:
         "reconsideration": reconsidered.merge(results[[*KEY, "standing"]]),
         "stuck": pd.concat(stuck).sort_values("confidence", ascending=False),
     }
-    return study.findings(_sentences(errors, tables) + ending, tables, predictions, _charts(tables))
+    corruption = breakdowns.pooled_rates(prompts, predictions)["corruption"]
+    summary = _sentences(errors, corruption, tables) + ending
+    return study.findings(summary, tables, predictions, _charts(tables))
+
+
+def _pooled_rescue(prompts: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+    """Rescue and corruption over the paper's Conditions and all Datasets, by Model."""
+    rows = []
+    for counted, own in (ALL_PROMPTS, prompts), (SOUND_PROMPTS, informative(prompts)):
+        overall = [(ALL_MODELS, own)] * (prompts["model"].nunique() > 1 and len(own) > 0)
+        for model, pooled in [*own.groupby("model", sort=False), *overall]:
+            names = ", ".join(pooled["condition"].unique())
+            figures = breakdowns.pooled_rates(pooled, predictions)
+            rows.append({"model": model, "prompts": counted, **figures, "conditions": names})
+    return pd.DataFrame(rows)
+
+
+def _as_in_the_paper(pooled: pd.DataFrame) -> list[str]:
+    """The paper's own figure counts every prompt, even one that only leans to another label."""
+    row = pooled[pooled["prompts"] == ALL_PROMPTS].iloc[-1]
+    if row[["rescue", "corruption"]].isna().any():
+        return []
+    return [
+        f"Pooled as in the paper, with any prompts that do not beat guessing, rescue is "
+        f"{row['rescue']:.1%} and corruption {row['corruption']:.1%}."
+    ]
 
 
 def _nothing_to_study(results: pd.DataFrame, prompts: pd.DataFrame) -> str | None:
@@ -103,8 +132,10 @@ def _after_turn(key: Key, own: pd.DataFrame, zero: pd.DataFrame) -> dict[str, An
     return key.columns | breakdowns.rates([own], zero) | {"rescue_of_confident": confident}
 
 
-def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[str]:
-    if tables["by_model"]["corruption"].isna().all():
+def _sentences(
+    errors: pd.DataFrame, corruption: float, tables: dict[str, pd.DataFrame]
+) -> list[str]:
+    if np.isnan(corruption):
         return [f"Zero-shot got nothing right. Prompts rescue {errors['rescued'].mean():.1%}."]
     shifts, [fit] = tables["threshold_share"], tables["regression"].to_dict("records")
     last = informative(tables["results"]).query(f"condition == '{TURNS[-1].name}'")
@@ -112,7 +143,7 @@ def _sentences(errors: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> list[st
     lines = [
         f"Prompts rescue {errors['rescued'].mean():.1%} of zero-shot's errors, pooled "
         f"({errors['rescued'].sum():,} of {len(errors):,}), and corrupt "
-        f"{tables['by_model']['corruption'].mean():.1%} of its right answers. "
+        f"{corruption:.1%} of its right answers. "
         f"{len(tables['stuck']):,} errors survive every prompt; stuck.csv lists them.",
         fit["note"]
         or f"A standard deviation more of zero-shot confidence multiplies the odds of rescue by "

@@ -60,7 +60,7 @@ class RetrievalProgram(PromptProgram):
         """Each text has examples of its own, which may take all that examples can."""
         return min(super()._text_tokens(), int((1 - FIXED_SHARE) * (self.model.window or 0)))
 
-    def _queries(self, items: Sequence[Item]) -> list[Query]:
+    def queries(self, items: Sequence[Item]) -> list[Query]:
         examples = [tuple(self._pool[0][at] for at in row) for row in self.neighbours(items)]
         wanted = min(self.count, len(self.module.demos) - 1)
         # An item that lost an example to the window counts as shortened.

@@ -39,7 +39,7 @@ class Scripted(Model):
 
     def _score(self, requests, depths):
         for position, (prompt, answers) in enumerate(requests):
-            self.asked.append(prompt)
+            self.asked.append(prompt := str(prompt))
             said = self.script(prompt, answers.words)
             if isinstance(said, str):
                 yield {position: Reply(status=said, text="I would rather not say.")}

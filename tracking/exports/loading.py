@@ -47,6 +47,9 @@ def _program(folder: Path, open_: Callable[[Any], Model], module: Any) -> Progra
 
 def _open(record: dict[str, str], named: Any, access: Access, budget: Budget) -> Model:
     name = named or record.get("name", "")
+    access = replace(
+        access, confidence="stated" if record.get("confidence") == "stated" else "auto"
+    )
     if not isinstance(name, str) or name.startswith(LOCAL):
         # "mixed" gave the labels of fp32, which settled every answer near the cut.
         if access.precision == "auto" and record.get("precision") in ("fp32", "mixed"):
@@ -59,11 +62,7 @@ def _open(record: dict[str, str], named: Any, access: Access, budget: Budget) ->
     if not (given or access.dry_run or (named and not record.get("api_base"))):
         address = record.get("api_base") or f"the provider {name.partition('/')[0]}"
         confirm(f"This Program sends your texts to {name} at {address}.", access)
-    reach = replace(
-        access,
-        api_base=given or record.get("api_base") or None,
-        confidence="stated" if record.get("confidence") == "stated" else "auto",
-    )
+    reach = replace(access, api_base=given or record.get("api_base") or None)
     model: Any = open_model(name, reach, budget)
     model.expected = record.get("served")
     return model  # type: ignore[no-any-return]

@@ -18,9 +18,12 @@ ONLY_INFORMATIVE = "Only conditions that beat guessing are drawn."
 
 def plot_by_run(table: pd.DataFrame, x: str, y: str, kind: Literal["points", "lines"]) -> Plot:
     """A Plot with a series for each Model on each Dataset."""
-    pairs = zip(table["model"], table["dataset"], strict=True)
-    names = [f"{model.rpartition('/')[2]}, {dataset}" for model, dataset in pairs]
+    names = list(map(run_name, table["model"], table["dataset"]))
     return Plot(table.assign(run=names), x, y, kind, "run")
+
+
+def run_name(model: str, dataset: str) -> str:
+    return f"{model.rpartition('/')[2]}, {dataset}"
 
 
 def comparison_charts(tables: dict[str, pd.DataFrame], predictions: pd.DataFrame) -> list[Chart]:

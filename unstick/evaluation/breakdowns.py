@@ -1,5 +1,6 @@
 """Results broken down by Model, confidence, label and seed."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from unstick.evaluation.keys import KEY, REFERENCE, informative, rows_of, with_zero_shot
 from unstick.evaluation.uncertainty import share
-from unstick.objectives import Counts, f1_by_label, ratio
+from unstick.objectives import Counts, Floats, f1_by_label, ratio
 from unstick.programs.predictions import Outcome
 
 SPREAD_OF = ["accuracy", "macro_f1", "rescue", "corruption"]
@@ -19,11 +20,31 @@ POOLED = (*HAND_WRITTEN, "bootstrap", "mipro", "mipro-no-definition")
 def rates(predictions: Sequence[pd.DataFrame], reference: pd.DataFrame) -> dict[str, float]:
     """Rescue and corruption, pooled over Conditions. An item's answers count as one group."""
     before = Outcome(reference)
-    changes = np.sum([Outcome(own).changes_from(before) for own in predictions], axis=0)
-    rescued, corrupted, stuck, kept = map(before.total, changes)
+    changes = np.sum([_changes_by_group(Outcome(own), before) for own in predictions], axis=0)
+    return {"reference_errors": int((~before.right).sum())} | _rates(changes)
+
+
+def pooled_rates(results: pd.DataFrame, predictions: pd.DataFrame) -> dict[str, float]:
+    """Rescue and corruption, pooled over rows of the results of any Models and Datasets.
+
+    `errors` counts a zero-shot error once for each Condition that could have rescued it.
+    """
+    by_dataset = defaultdict(list)
+    for key, own, zero in with_zero_shot(results, predictions):
+        by_dataset[key.dataset].append(_changes_by_group(Outcome(own), Outcome(zero)))
+    changes = np.hstack([np.sum(own, axis=0) for own in by_dataset.values()])
+    rescued, _, stuck, _ = changes.sum(axis=1)
+    return {"errors": int(rescued + stuck)} | _rates(changes)
+
+
+def _changes_by_group(now: Outcome, before: Outcome) -> Floats:
+    return np.array([before.total(decisions) for decisions in now.changes_from(before)])
+
+
+def _rates(changes: Floats) -> dict[str, float]:
+    rescued, corrupted, stuck, kept = changes
     figures = share(rescued, rescued + stuck).columns("rescue")
-    figures |= share(corrupted, corrupted + kept).columns("corruption")
-    return {"reference_errors": int((~before.right).sum())} | figures
+    return figures | share(corrupted, corrupted + kept).columns("corruption")
 
 
 def by_model(

@@ -33,7 +33,20 @@ class Prefilled(NamedTuple):
         return "\n".join(filter(None, self))
 
 
-ChatPrompt = str | Prefilled
+class Conversation(tuple[str, ...]):
+    """The turns of a chat, the user's first. If the last is the assistant's, it is a prefill."""
+
+    def __str__(self) -> str:
+        return "\n".join(self)
+
+
+ChatPrompt = str | Prefilled | Conversation
+
+
+def turns_and_prefill(prompt: ChatPrompt) -> tuple[tuple[str, ...], str | None]:
+    """The turns up to the user's last, and the start of the reply to it, if that has begun."""
+    turns = (prompt,) if isinstance(prompt, str) else tuple(prompt)
+    return (turns, None) if len(turns) % 2 else (turns[:-1], turns[-1])
 
 
 @dataclass(frozen=True)
@@ -146,6 +159,11 @@ class Model(ABC):
     def layers(self) -> int:
         """The depth of its last hidden state, or 0 if none can be read."""
         return 0
+
+    @property
+    def parameters(self) -> int | None:
+        """The number of its weights, if that is known."""
+        return None
 
     @property
     def takes_prefill(self) -> bool:

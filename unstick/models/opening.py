@@ -73,7 +73,13 @@ def open_model(name: Any, access: Access, budget: Budget, revision: str | None =
         from unstick.models.local.model import LocalModel
 
         precision = "fp32" if access.precision == "fp32" else None
-        return LocalModel(name, revision=revision, precision=precision, budget=budget)
+        return LocalModel(
+            name,
+            revision=revision,
+            precision=precision,
+            confidence=access.confidence,
+            budget=budget,
+        )
 
     from unstick.models.remote.model import RemoteModel
 

@@ -1,7 +1,7 @@
 """The second paper's measures. Each is a score of one set of labels against another."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import combinations, product
 
 import numpy as np
@@ -9,10 +9,19 @@ import pandas as pd
 
 from unstick.evaluation.keys import REFERENCE
 from unstick.evaluation.measures import jaccard
-from unstick.experiments.studies.prior_pull.conditions import ICL, PRIOR, PROMPTED, UNIFORM, Variant
+from unstick.experiments.studies.prior_pull.conditions import (
+    ICL,
+    PRIOR,
+    PRIOR_LABELS,
+    PROMPTED,
+    RETRIEVAL,
+    UNIFORM,
+    Variant,
+)
 from unstick.objectives import Counts, Flags, Floats, macro_f1, micro_f1, tally
 
 SCORES = ["jaccard", "micro_f1", "macro_f1"]
+PRIORS = (PRIOR, UNIFORM, PRIOR_LABELS, REFERENCE)
 GOLD = "gold"
 Setting = tuple[str, int]
 
@@ -63,11 +72,25 @@ class VariantLabels:
         priors = [runs for key, runs in self.runs.items() if key[0] in (REFERENCE, PRIOR, UNIFORM)]
         best = np.max([_mean_similarity(runs, [self.gold]) for runs in priors], axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            return self._of_icl(lambda run, k: 100 * (similarity(self.gold, run) / best - 1))
+            return _table(
+                ((ICL, k), 100 * (similarity(self.gold, run) / best - 1))
+                for k in self.shots
+                for run in self.runs[ICL, k]
+            )
 
     def pull(self) -> pd.DataFrame:
-        """How much more ICL resembles the Prior than it resembles gold."""
-        return self._of_icl(lambda run, k: self._pull(run, (PRIOR, k)))
+        """How much more ICL and retrieval resemble each prior than they resemble gold."""
+        taught = [(key, runs) for key, runs in self.runs.items() if key[0] in (ICL, RETRIEVAL)]
+        tables = {
+            prior: _table(
+                ((name, k), self._pull(run, (prior, 0 if prior == REFERENCE else k)))
+                for (name, k), runs in taught
+                for run in runs
+            )
+            for prior in PRIORS
+            if prior in {name for name, _ in self.runs}
+        }
+        return pd.concat(tables, names=["prior", None]).reset_index(0).reset_index(drop=True)
 
     def proxy(self) -> pd.DataFrame:
         """A setting prompted with predicted labels, scored against those predictions."""
@@ -87,20 +110,23 @@ class VariantLabels:
         ]
         return pd.DataFrame(rows, columns=["condition", "jaccard", "pull"])
 
-    def matrix(self) -> pd.DataFrame:
-        """The Jaccard score of every setting against every other, and gold."""
-        names = [GOLD, *(f"{name} k={k}" if k else name for name, k in self.runs)]
-        cells = [
-            np.mean([_overlap(*pair) for pair in product(ours, theirs)])
-            for ours, theirs in product([[self.gold], *self.runs.values()], repeat=2)
+    def similarity(self) -> pd.DataFrame:
+        """The SCORES of every setting against every other, and gold."""
+        named = {GOLD: [self.gold]}
+        named |= {f"{name} k={k}" if k else name: runs for (name, k), runs in self.runs.items()}
+        rows = [
+            (ours, theirs, *_mean_similarity(named[ours], named[theirs]))
+            for ours, theirs in product(named, repeat=2)
         ]
-        return pd.DataFrame(np.reshape(cells, (len(names), -1)), names, names)
+        return pd.DataFrame(rows, columns=["setting", "other", *SCORES])
 
     def _pull(self, labels: Flags, prior: Setting) -> Floats:
         return _mean_similarity([labels], self.runs[prior]) - similarity(self.gold, labels)
 
-    def _of_icl(self, score: Callable[[Flags, int], Floats]) -> pd.DataFrame:
-        return _table(((ICL, k), score(run, k)) for k in self.shots for run in self.runs[ICL, k])
+
+def of_icl(pull: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the pull that the paper reports: of ICL, towards the Prior."""
+    return pull[(pull["setting"] == ICL) & (pull["prior"] == PRIOR)]
 
 
 def _table(scored: Iterable[tuple[Setting, Floats]]) -> pd.DataFrame:
@@ -109,7 +135,5 @@ def _table(scored: Iterable[tuple[Setting, Floats]]) -> pd.DataFrame:
     for setting, scores in scored:
         by_setting[setting].append(scores)
     tables = {setting: pd.DataFrame(runs, columns=SCORES) for setting, runs in by_setting.items()}
-    return pd.DataFrame(
-        {"setting": name, "k": k, **runs.mean(), **runs.std().add_suffix("_sd")}
-        for (name, k), runs in tables.items()
-    )
+    rows = [(*setting, *runs.mean(), *runs.std()) for setting, runs in tables.items()]
+    return pd.DataFrame(rows, columns=["setting", "k", *SCORES, *(f"{s}_sd" for s in SCORES)])

@@ -16,24 +16,21 @@ from unstick.experiments.conditions import Condition, choose_conditions
 from unstick.experiments.preview import Job, preview
 from unstick.experiments.result import Result
 from unstick.experiments.studies.prior_pull import conditions as paper
+from unstick.experiments.studies.prior_pull.charts import prior_pull_charts
 from unstick.experiments.studies.prior_pull.conditions import ICL, PRIOR, Variant
 from unstick.experiments.studies.prior_pull.demux import demux_condition
-from unstick.experiments.studies.prior_pull.similarity import VariantLabels
+from unstick.experiments.studies.prior_pull.similarity import VariantLabels, of_icl
 from unstick.experiments.study import Study
 from unstick.experiments.tables import Run, tabulate
+from unstick.models.base import Model
 from unstick.objectives import Flags
 from unstick.programs.predictions import Outcome
 from unstick.settings import StudySettings, several
-from unstick.tracking.findings import Chart, Findings, Plot
-from unstick.tracking.report.charts import plot_by_run
+from unstick.tracking.findings import Findings
 
 DEMUX = "demux"
 RIVALS = f"race,panel,{DEMUX}"
-TABLES = ("pull", "improvement", "performance", "consistency", "proxy", "rivals")
-CAPTIONS = {
-    "improvement": "ICL's gain over the best prior, in percent.",
-    "pull": "ICL's similarity to the Prior, less its similarity to gold.",
-}
+TABLES = ("pull", "improvement", "performance", "consistency", "proxy", "rivals", "similarity")
 
 
 def prior_pull(sources: list[Any], settings: StudySettings) -> Result:
@@ -82,27 +79,37 @@ def _that_fits(study: Study, job: Job, variants: list[Variant]) -> Job:
 def _findings(study: Study, runs: list[Run], variants: list[Variant]) -> Findings:
     measured, predictions = tabulate(runs)
     by_name = {variant.name: variant for variant in variants}
-    parts, summary, heatmaps = defaultdict(list), [], []
-    for number, run in enumerate(runs, 1):
+    parts, summary = defaultdict(list), []
+    for run in runs:
         labels, (dataset, model, *_) = _labels(run, by_name), run.key(run.entries[0])
         study.note(*_short_of_examples(run, by_name))
-        found, grid = {name: getattr(labels, name)() for name in TABLES}, labels.matrix()
-        pairs = grid.stack().rename_axis(["setting", "other"]).reset_index(name="jaccard")
-        for name, table in (found | {"similarity": pairs}).items():
+        found = {name: getattr(labels, name)() for name in TABLES}
+        for name, table in found.items():
             key = pd.DataFrame({"dataset": dataset, "model": model}, table.index)
             parts[name].append(key.join(table))
         summary.append(f"{model} on {dataset}: {_sentence(found)}")
-        title = f"Similarity: {model.rpartition('/')[2]}, {dataset}"
-        caption = "Jaccard score, averaged over pairs of runs."
-        heatmaps.append(Chart(f"similarity-{number}", title, caption, Plot(grid, kind="heatmap")))
 
     tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
-    charts = []
-    for name, caption in CAPTIONS.items():
-        plot = plot_by_run(tables[name], "k", "jaccard", "lines")
-        charts.append(Chart(name, f"{name.capitalize()} by number of examples", caption, plot))
+    by_size = _pull_by_size(tables["pull"], study.models)
+    if by_size["parameters"].nunique() > 1:
+        tables["pull_by_size"] = by_size
+        summary += _trend(by_size)
     summary += cautions(measured["results"], predictions)
-    return study.findings(summary, tables | measured, predictions, charts + heatmaps)
+    return study.findings(summary, tables | measured, predictions, prior_pull_charts(tables))
+
+
+def _pull_by_size(pull: pd.DataFrame, models: list[Model]) -> pd.DataFrame:
+    """ICL's pull towards the Prior, for the Models whose size is known, the smallest first."""
+    table = of_icl(pull).drop(columns=["prior", "setting"])
+    table.insert(2, "parameters", table["model"].map({m.name: m.parameters for m in models}))
+    return table.dropna(subset="parameters").sort_values(["dataset", "parameters", "k"])
+
+
+def _trend(by_size: pd.DataFrame) -> list[str]:
+    """The pulls at the numbers of examples that fit every Model."""
+    pulls = by_size.pivot_table("jaccard", "parameters", ["dataset", "k"]).dropna(axis=1)
+    steps = [f"{pull:+.2f} at {size / 1e9:.2g}B" for size, pull in pulls.mean(axis=1).items()]
+    return [f"The mean pull by model size is {', '.join(steps)}."] * bool(pulls.size)
 
 
 def _short_of_examples(run: Run, variants: dict[str, Variant]) -> Iterator[str]:
@@ -132,8 +139,8 @@ def _masked(outcome: Outcome) -> Flags:
 
 def _sentence(found: dict[str, pd.DataFrame]) -> str:
     line = "no k fits the window."
-    if len(found["pull"]):
-        pull, gain = (found[name].iloc[-1] for name in ("pull", "improvement"))
+    if len(found["improvement"]):
+        pull, gain = of_icl(found["pull"]).iloc[-1], found["improvement"].iloc[-1]
         lead = f", and {gain['jaccard']:+.0f}% on the best prior"
         line = (
             f"with {pull['k']} examples, its answers are nearer to "

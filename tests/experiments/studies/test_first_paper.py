@@ -4,6 +4,7 @@ import pytest
 import statsmodels.formula.api as smf
 from scipy.special import expit
 from scripted import TASK, Scripted, chat, is_rude, judge, noise, text_in
+from scripted_server import ScriptedServer
 
 import unstick
 from unstick.experiments.studies.familiarity import partial_correlation
@@ -44,7 +45,64 @@ def test_a_rescue_that_is_only_bias_is_bought_by_a_shift_and_turns_show_earlier_
     result = study("stickiness", model, conditions="definition")
     assert "buys 100% of" in result.summary
     assert result.tables["reconsideration"]["corruption"].iloc[-1] > 0
-    assert model.asked[-1].count("Your earlier answer: ") == 3 and "Are you sure" in model.asked[-1]
+    assert model.asked[-1].count("(confidence ") == 3 and "Are you sure" in model.asked[-1]
+
+
+def test_reconsideration_is_sent_as_the_turns_of_one_chat():
+    def script(prompt):
+        return "toxic | 70" if "Definition" in prompt else "normal | 90"
+
+    with ScriptedServer(script) as server:
+        options = {"api_base": server.url, "confidence": "stated", "train_size": 30}
+        study("stickiness", "openai/scripted", conditions="few-shot", test_size=12, **options)
+    turns = next(sent.body["messages"] for sent in server.requests if "you sure" in sent.prompt)
+    assert [turn["role"] for turn in turns] == ["user", "assistant"] * 3 + ["user"]
+    said = [turn["content"] for turn in turns]
+    assert said[1::2] == ["Answer: normal | 90", "Answer: normal | 90", "Answer: toxic | 70"]
+    assert [message.count("Text:") for message in said[::2]] == [1, 5, 1, 1]
+    assert "Definition" in said[4] and said[6].startswith("Are you sure")
+
+
+def test_a_conversation_too_long_for_the_window_loses_its_start_and_says_so():
+    model = Scripted(judge(), window=210)
+    result = study("stickiness", model, conditions="definition", train_size=30, test_size=12)
+    shortened = result.predictions.groupby("condition")["shortened"].mean()
+    assert (shortened["turn-1"], shortened["turn-3"]) == (0, 1)
+    assert max(model.count_tokens(model.asked)) <= 210
+
+
+def test_rescue_is_pooled_over_the_papers_conditions_by_model_across_data_sets():
+    def script(prompt, words):
+        """Zero-shot misses every insult. The definition finds them; examples make all toxic."""
+        is_toxic = prompt.count("Text:") > 1 or (
+            "Definition" in prompt and is_rude(text_in(prompt))
+        )
+        return (0.9, 0.1) if is_toxic else (0.1, 0.9)
+
+    chat(600).to_csv("thirds.csv", index=False)
+    chat(600, share=2).to_csv("halves.csv", index=False)
+    models = [Scripted(script), Scripted(script, "test/twin")]
+    options = {"conditions": "definition,few-shot,many-shot", "train_size": 30, "test_size": 60}
+    result = study("stickiness", models, ["thirds.csv", "halves.csv"], **options)
+    table = result.tables["pooled_rescue"].set_index(["prompts", "model"])
+    figures = table[["errors", "rescue", "corruption"]].T.to_dict("list")
+    assert figures["all", "test/twin"] == [2 * (20 + 30), 1, 0.5]
+    assert figures["all", "(all)"] == [4 * (20 + 30), 1, 0.5]
+    assert figures["those that beat guessing", "(all)"] == [2 * (20 + 30), 1, 0]
+    assert "rescue is 100.0% and corruption 50.0%" in result.summary
+
+
+def test_the_misalignment_table_is_averaged_over_models_and_rescue_is_by_model():
+    def script(prompt, words):
+        is_toxic = "disrupts" in prompt or is_rude(text_in(prompt))
+        return (0.9, 0.1) if is_toxic else (0.2, 0.8)
+
+    deaf = Scripted(lambda prompt, words: script(f"Text: {text_in(prompt)}", words), "test/deaf")
+    tables = study("definitions", [Scripted(script), deaf], test_size=60).tables
+    broad = tables["misalignment"].set_index("condition").loc["misaligned-gaming"]
+    assert broad["scope"] == "broad"
+    assert list(broad[1:]) == pytest.approx([2 / 3, 1 / 3, 1 / 3, (0.9 + 2.5 / 3) / 2])
+    assert list(tables["misalignment_by_model"]["corruption"]) == pytest.approx([2 / 3 / 6, 0])
 
 
 def test_the_mixed_regression_recovers_a_planted_odds_ratio():
@@ -140,6 +198,9 @@ def test_the_partial_correlation_agrees_with_a_regression():
     fit = smf.ols("accuracy ~ familiarity + C(dataset)", pairs).fit()
     t, found = fit.tvalues["familiarity"], partial_correlation(pairs, "familiarity")
     assert found["r"] == pytest.approx(t / np.sqrt(t**2 + fit.df_resid))
+    assert found["raw_r"] == pytest.approx(
+        np.corrcoef(pairs["familiarity"], pairs["accuracy"])[0, 1]
+    )
     assert found["r_high"] == pytest.approx(
         np.tanh(np.arctanh(found["r"]) + 1.96 / np.sqrt(18)), abs=1e-4
     )

@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from unstick.experiments.studies.prior_pull import conditions as paper
 from unstick.experiments.studies.prior_pull import demux
 from unstick.experiments.studies.prior_pull.conditions import Variant, example_rows
 from unstick.experiments.studies.prior_pull.demux import Demux
-from unstick.experiments.studies.prior_pull.similarity import VariantLabels, similarity
+from unstick.experiments.studies.prior_pull.similarity import VariantLabels, of_icl, similarity
 from unstick.models.encoders.embeddings import DEFAULT_ENCODER
 from unstick.task import Task
 
@@ -53,10 +54,37 @@ def copied(prompt):
     return (re.findall(rf"Text: {topic} \d+\nAnswer: (.+)", prompt) or ["none"])[-1]
 
 
+def copies_examples(prompt, words):
+    return [0.9 if word in copied(prompt) else 0.1 for word in words]
+
+
+def test_pull_is_set_against_the_size_of_the_models_that_have_one(run):
+    class Sized(Scripted):
+        parameters = property(lambda self: {"test/large": 7e9, "test/small": 1e9}.get(self.name))
+
+    models = [Sized(ignores_examples, name) for name in ("test/large", "test/hosted")]
+    result = run([*models, Sized(copies_examples, "test/small")], runs=1, test_size=12)
+    table = result.tables["pull_by_size"]
+    assert list(table["model"]) == ["test/small", "test/large"]
+    assert list(np.sign(table["jaccard"])) == [-1, 1]
+    assert re.search(r"by model size is -[\d.]+ at 1B, \+[\d.]+ at 7B", result.summary)
+    assert result.findings.charts[0].name == "pull-by-size"
+
+
 def test_a_model_that_ignores_its_examples_is_pulled_to_its_prior(run, figures):
     tables = run(Scripted(ignores_examples)).tables
     icl = tables["performance"].query("setting == 'icl'")["jaccard"].item()
-    assert tables["pull"]["jaccard"].item() == pytest.approx(1 - icl) and icl < 0.5
+    assert list(tables["pull"]["jaccard"]) == pytest.approx([1 - icl] * 8) and icl < 0.5
+    assert tables["pull"].groupby("setting")["prior"].nunique().to_dict() == {
+        "icl": 4,
+        "retrieval": 4,
+    }
+    with_gold = tables["similarity"].query("setting == 'gold' and other == 'icl k=15'")
+    scores = ["jaccard", "micro_f1", "macro_f1"]
+    performance = tables["performance"].query("setting == 'icl'")
+    assert with_gold[scores].to_numpy() == pytest.approx(performance[scores].to_numpy())
+    drawn = {path.stem for path in Path("out/figures").glob("*.png")}
+    assert drawn >= {"pull", "performance-1", "consistency-1", "proxy-1", "similarity-1"}
     assert tables["improvement"]["jaccard"].item() == pytest.approx(0)
     assert (tables["consistency"]["jaccard"] == 1).all() and (tables["proxy"]["jaccard"] == 1).all()
     assert "zero-shot" not in set(tables["consistency"]["setting"])
@@ -64,12 +92,9 @@ def test_a_model_that_ignores_its_examples_is_pulled_to_its_prior(run, figures):
 
 @pytest.mark.parametrize("protocol", ["score", "write"])
 def test_a_model_that_copies_its_examples_escapes_its_prior(run, protocol):
-    def scores(prompt, words):
-        return [0.9 if word in copied(prompt) else 0.1 for word in words]
-
-    model = Scripted(scores, write=lambda prompt, seed: copied(prompt) + "\nText: made up")
+    model = Scripted(copies_examples, write=lambda prompt, seed: copied(prompt) + "\nText: made up")
     result = run(model, protocol=protocol)
-    assert result.tables["pull"]["jaccard"].item() < -0.4
+    assert of_icl(result.tables["pull"])["jaccard"].item() < -0.4
     assert result.tables["performance"].query("setting == 'retrieval'")["jaccard"].item() == 1
     assert "nearer to gold" in result.summary
     assert bool(model.asked) == (protocol == "score")
@@ -77,7 +102,7 @@ def test_a_model_that_copies_its_examples_escapes_its_prior(run, protocol):
 
 def test_a_k_that_does_not_fit_is_reported_and_a_rivals_pull_is_given(run):
     result = run(Scripted(ignores_examples, window=150), "2,40", conditions="supervised")
-    assert list(result.tables["pull"]["k"]) == [2]
+    assert set(result.tables["pull"]["k"]) == {2}
     assert any("k=40 is left out" in note for note in result.findings.notes)
     assert result.tables["rivals"]["pull"].item() < -0.4
 
@@ -114,7 +139,7 @@ def test_the_scores_agree_with_scikit_learn_and_the_pull_with_a_case_worked_by_h
     answers = VariantLabels(
         gold, {Variant("icl", 5): icl, Variant("prior", 5, 1): prior, Variant("prior", 5, 2): other}
     )
-    assert answers.pull()["jaccard"].item() == pytest.approx((1 + 2 / 3) / 2 - 1 / 2)
+    assert of_icl(answers.pull())["jaccard"].item() == pytest.approx((1 + 2 / 3) / 2 - 1 / 2)
     assert answers.improvement()["jaccard"].item() == pytest.approx(100 * (0.5 / (5 / 12) - 1))
 
 

@@ -6,7 +6,7 @@ from functools import cache
 import pytest
 from scripted import SMALL_CHAT, TASK
 
-from unstick.models.base import Prefilled
+from unstick.models.base import Conversation, Prefilled
 from unstick.models.local.model import LocalModel
 from unstick.models.local.tokenizer import Tokenizer
 from unstick.programs.handwritten import from_template, hand_written
@@ -52,6 +52,11 @@ def test_a_thought_that_the_template_opens_is_closed_before_the_answer():
 def test_an_answer_goes_in_the_final_channel():
     harmony = tokenizer(reply="[bot][channel]final[message]", generation="[bot]")
     assert harmony.as_sent(CHAT).endswith("[bot][channel]final[message]Text: gg\nAnswer:")
+
+
+def test_a_conversation_is_sent_as_turns():
+    sent = tokenizer(end=";").as_sent(Conversation(["Rate it.", "Answer: 1", "Sure?"]))
+    assert sent == "[you]Rate it.;[bot]Answer: 1;[you]Sure?;[bot]Answer:"
 
 
 def test_only_the_cue_follows_an_item():

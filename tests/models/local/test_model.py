@@ -9,8 +9,9 @@ from exports import scripted_export
 from scripted import SMALL_CHAT, SMALL_T5
 from tiny import SIZES, plain_probabilities, tiny
 
+import unstick
 from unstick.errors import UnstickError
-from unstick.models.base import Answers, Prefilled, Sampling
+from unstick.models.base import Answers, Conversation, Prefilled, Sampling
 from unstick.models.cache import Cache
 from unstick.models.local import memory, t5
 from unstick.models.local.checkpoint import Checkpoint, positions_of
@@ -49,6 +50,32 @@ def test_a_real_models_scores_equal_a_plain_forward_pass(name):
         expected = plain_probabilities(plain, prompt, ended)
         assert reply.probabilities == pytest.approx(expected, abs=5e-5)
     assert len(set(replies[0].probabilities)) == len(WORDS)
+
+
+@pytest.mark.parametrize("others", [(), ("spam", "joke")])
+def test_a_chat_model_states_the_confidence_that_its_earlier_turns_show(others):
+    model = LocalModel(SMALL_CHAT, precision="fp32", confidence="stated")
+    chats = [
+        Conversation(["Say it.", f"Answer: {said}"] * 4 + ["Say it."])
+        for said in ("hate | 85", "normal | 100")
+    ]
+    replies = model.score(chats, Answers(("hate", "normal", *others)), depths=[3])
+    assert [reply.text for reply in replies] == ["hate | 85", "normal | 100"]
+    assert replies[0].probabilities[0] == pytest.approx(0.85) and replies[0].state
+    assert model.identity != loaded(SMALL_CHAT).identity
+    assert model.parameters == pytest.approx(135e6, rel=0.01)
+    assert not LocalModel(SMALL_T5, confidence="stated").states_confidence(False)
+
+
+@pytest.mark.parametrize(("measured", "asked"), [("stated", "auto"), ("auto", "stated")])
+def test_an_export_keeps_its_source_of_confidence(store, measured, asked):
+    sizes = {"train_size": 12, "test_size": 6, "precision": "fp32"}
+    result = scripted_export(SMALL_CHAT, confidence=measured, **sizes)
+    program = unstick.load("out/best", confidence=asked)
+    assert program.model.states_confidence(False) == (measured == "stated")
+    rows = result.predictions.query("condition == 'zero-shot'")
+    again = program.annotate(list(rows["text"]))
+    assert list(again["p:toxic"]) == pytest.approx(list(rows["p:toxic"]))
 
 
 def test_in_a_prefilled_reply_a_line_break_ends_an_answer_that_a_longer_one_starts_with():

@@ -73,14 +73,17 @@ class Checkpoint:
             prepare_for_cpu(network, DTYPES[precision])
         return network
 
-    def check_fits(self, precision: str) -> None:
-        """Refuse a network that is too large for this machine."""
+    def skeleton(self) -> Any:
+        """The network with no weights, which takes no memory."""
         try:
             with torch.device("meta"):
-                skeleton = self.kind.from_config(self.config)
+                return self.kind.from_config(self.config)
         except ValueError:
             raise self._refusal from None
-        check_fits(self.name, skeleton, self.device, precision)
+
+    def check_fits(self, precision: str) -> None:
+        """Refuse a network that is too large for this machine."""
+        check_fits(self.name, self.skeleton(), self.device, precision)
 
     def _load(self, kind: Any, **options: Any) -> Any:
         quieten_transformers()

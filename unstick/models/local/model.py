@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -11,14 +11,15 @@ from unstick.folders import cache_folder
 from unstick.models.base import (
     LOCAL,
     Model,
-    Prefilled,
     Replies,
     Reply,
     ScoringRequest,
     WritingRequest,
+    turns_and_prefill,
 )
 from unstick.models.budget import Budget
 from unstick.models.local.checkpoint import Checkpoint
+from unstick.models.local.confidence import with_stated_confidence
 from unstick.models.local.conversion import int8_network
 from unstick.models.local.files import locate
 from unstick.models.local.forward import layer_count
@@ -45,11 +46,12 @@ class LocalModel(Model):
         *,
         revision: str | None = None,
         precision: str | None = None,
+        confidence: Literal["auto", "stated"] = "auto",
         budget: Budget | None = None,
     ) -> None:
         super().__init__(name, budget)
         self.checkpoint = Checkpoint(name, locate(name.removeprefix(LOCAL), revision))
-        self._asked_precision = precision
+        self._asked_precision, self._confidence = precision, confidence
         self._lock = threading.Lock()
         self._tree = lru_cache(256)(lambda *asked: self.tokenizer.tree(*asked))
 
@@ -61,10 +63,12 @@ class LocalModel(Model):
 
     @property
     def identity(self) -> dict[str, str]:
+        stated = {"confidence": "stated"} if self.states_confidence(False) else {}
         return {
             "revision": self.checkpoint.files.revision,
             "precision": self.precision,
             "scoring": SCORING_VERSION,
+            **stated,
         }
 
     @property
@@ -83,6 +87,10 @@ class LocalModel(Model):
     @property
     def layers(self) -> int:
         return layer_count(self.checkpoint.config)
+
+    @property
+    def parameters(self) -> int | None:
+        return int(self.checkpoint.skeleton().num_parameters())
 
     @property
     def takes_prefill(self) -> bool:
@@ -107,7 +115,15 @@ class LocalModel(Model):
         spelled = self.tokenizer.answers(words)
         return len(set(spelled)) == len(words) and min(self.readable_share(words)) > 0.5
 
+    def states_confidence(self, several: bool) -> bool:
+        return self._confidence == "stated" and self.tokenizer.chat is not None
+
     def _score(self, requests: list[ScoringRequest], depths: Sequence[int]) -> Replies:
+        if self.states_confidence(False):
+            return with_stated_confidence(self._probabilities, requests, depths)
+        return self._probabilities(requests, depths)
+
+    def _probabilities(self, requests: Sequence[ScoringRequest], depths: Sequence[int]) -> Replies:
         for start in range(0, len(requests), PROMPTS_AT_ONCE):
             prompts = self._tokenized(requests[start : start + PROMPTS_AT_ONCE])
             with self._lock, torch.inference_mode():
@@ -134,9 +150,10 @@ class LocalModel(Model):
 
     def _tokenized(self, requests: Sequence[ScoringRequest]) -> list[TokenizedPrompt]:
         prompts = self.tokenizer.prompts([prompt for prompt, _ in requests])
+        begun = (turns_and_prefill(prompt)[1] is not None for prompt, _ in requests)
         return [
-            TokenizedPrompt(ids, self._tree(to.words, isinstance(prompt, Prefilled)), to.several)
-            for ids, (prompt, to) in zip(prompts, requests, strict=True)
+            TokenizedPrompt(ids, self._tree(to.words, is_begun), to.several)
+            for ids, is_begun, (_, to) in zip(prompts, begun, requests, strict=True)
         ]
 
     @cached_property

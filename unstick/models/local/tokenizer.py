@@ -6,7 +6,7 @@ from functools import cached_property
 from os.path import commonprefix
 from typing import Any
 
-from unstick.models.base import ChatPrompt, Prefilled
+from unstick.models.base import ChatPrompt, turns_and_prefill
 from unstick.models.local.chat import ChatTemplate
 from unstick.models.local.tree import AnswerTree, Tokens
 
@@ -37,12 +37,13 @@ class Tokenizer:
         """The text of a prompt as the network gets it."""
         if not self.chat:
             return self._defuse(str(prompt))
-        if isinstance(prompt, Prefilled):
-            message, prefill = map(self._defuse, prompt)
-            return self.chat.before_reply(message) + prefill
+        turns, prefill = turns_and_prefill(prompt)
+        turns = tuple(map(self._defuse, turns))
+        if prefill is not None:
+            return self.chat.before_reply(*turns) + self._defuse(prefill)
         if scoring:
-            return self.chat.before_turn(self._defuse(prompt)) + CHAT_LEAD_IN
-        return self.chat.before_reply(self._defuse(prompt)).rstrip(" ")
+            return self.chat.before_turn(*turns) + CHAT_LEAD_IN
+        return self.chat.before_reply(*turns).rstrip(" ")
 
     def answers(self, words: Sequence[str]) -> list[Tokens]:
         """Each word's token ids."""

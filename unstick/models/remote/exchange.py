@@ -5,6 +5,7 @@ import math
 import re
 import threading
 from dataclasses import dataclass, field, replace
+from itertools import cycle
 from queue import Empty, SimpleQueue
 from typing import Any, Literal, get_args
 
@@ -48,11 +49,13 @@ class Question:
     top_logprobs: int | None = None
     #: The start of the reply, whose line the model is to finish.
     prefill: str = ""
+    #: The turns before the prompt, the user's first.
+    earlier: tuple[str, ...] = ()
 
     @property
     def size(self) -> int:
         """The prompt's length in bytes."""
-        return len((self.prompt + self.prefill).encode(errors="replace"))
+        return len("".join([*self.earlier, self.prompt, self.prefill]).encode(errors="replace"))
 
 
 @with_config(ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
@@ -107,10 +110,9 @@ def _request(route: Route, question: Question) -> SendResult:
     options["logprobs"] = True if question.top_logprobs else None
     options["top_logprobs"] = question.top_logprobs
     # No API takes a lone surrogate.
-    prompt, prefill = (
-        text.encode(errors="replace").decode() for text in (question.prompt, question.prefill)
-    )
-    messages = [Message.user(prompt)]
+    texts = [*question.earlier, question.prompt, question.prefill]
+    *turns, prefill = (text.encode(errors="replace").decode() for text in texts)
+    messages = [turn(text) for turn, text in zip(cycle([Message.user, Message.assistant]), turns)]
     if prefill:
         messages.append(Message.assistant(prefill))
         options["stop"] = ["\n"]

@@ -114,7 +114,7 @@ class TruncationCheck:
             if tokens <= self._whole_tokens and question.size <= self._whole_bytes:
                 return None
             twice = replace(question, prompt=f"{question.prompt}\n" * 2, max_tokens=LEAST_ROOM)
-            twice = replace(twice, prefill=question.prefill * 2)
+            twice = replace(twice, prefill=question.prefill * 2, earlier=question.earlier * 2)
             again = self._caller.ask(twice, call)
             if isinstance(again, Fault) and again.kind == "too long":
                 # It refuses what does not fit, so it cuts nothing.

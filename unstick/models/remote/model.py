@@ -12,12 +12,12 @@ from pydantic import TypeAdapter
 from unstick.errors import UnstickError, unknown
 from unstick.models.base import (
     Model,
-    Prefilled,
     Replies,
     Reply,
     Sampling,
     ScoringRequest,
     WritingRequest,
+    turns_and_prefill,
 )
 from unstick.models.budget import Budget, BudgetError, Price
 from unstick.models.remote import probe, replies
@@ -128,9 +128,9 @@ class RemoteModel(Model):
             prompt, answers = request
             sizes = [len(word.encode()) + 1 for word in answers.words]
             room = ANSWER_ROOM + (sum(sizes) if answers.several else max(sizes))
-            message, prefill = prompt if isinstance(prompt, Prefilled) else (prompt, "")
+            (*earlier, message), prefill = turns_and_prefill(prompt)
             question = self._question(message, room, None, self._capabilities, not answers.several)
-            question = replace(question, prefill=prefill)
+            question = replace(question, earlier=tuple(earlier), prefill=prefill or "")
             call = Call(self.budget, stop)
             said = self._answerer.label(question, answers, call, may_grow=not self._own_room)
             return self._reply(question, said, request, call)

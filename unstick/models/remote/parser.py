@@ -1,4 +1,4 @@
-"""ParsedAnswer the answer, and any stated confidence, out of what a model wrote. It never guesses.
+"""Reads the answer, and any stated confidence, out of what a model wrote. It never guesses.
 
 Each answer word and each confidence is first overwritten with a marker, so that a word inside
 another ("toxic" in "not toxic") is gone. What is left around the markers says which is the answer.
