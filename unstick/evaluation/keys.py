@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import pandas as pd
 
 from unstick.evaluation.standing import Standing
@@ -63,7 +64,8 @@ def rows_of(table: pd.DataFrame, key: Any, condition: str | None = None) -> pd.D
     """
     key = key.columns if isinstance(key, Key) else key
     wanted = [key["dataset"], key["model"], key["condition"] if condition is None else condition]
-    own = table[(table[KEY] == wanted).all(axis=1)].reset_index(drop=True)
+    matches = [table[name].array == value for name, value in zip(KEY, wanted, strict=True)]
+    own = table[np.all(matches, axis=0)].reset_index(drop=True)
     if "prediction" in own and table["dataset"].nunique() > 1:
         # The columns of the other Datasets' labels and coders are empty in all of this one's rows.
         theirs = table.filter(regex="^(p|coder):")[table["dataset"] == key["dataset"]].isna().all()
