@@ -23,7 +23,7 @@ run: $(READY)
 	$(BIN)/python experiments/optimize.py
 
 test: $(READY_TO_DEVELOP)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 bench: $(READY)
 	$(INSTALL) '.[bench]'

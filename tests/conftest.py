@@ -4,6 +4,9 @@ import shutil
 import pytest
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The workers already fill the cores.
+    os.environ["OMP_NUM_THREADS"] = "1"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 

@@ -11,24 +11,20 @@ import numpy as np
 import pandas as pd
 
 from unstick.codebook import Codebook
+from unstick.corpus.preview import preview_of, try_first_texts
 from unstick.corpus.review import ReviewSheet
 from unstick.corpus.sheets import check_output, write_chunks
+from unstick.corpus.teaching import distilled
 from unstick.corpus.writers import writer_for
 from unstick.data.corpus import Corpus
 from unstick.data.files import FileOrFrame
 from unstick.data.sheet_columns import ADDED, MEASURED, prefix_of
 from unstick.errors import UnstickError
 from unstick.models.opening import budget_of, check_addresses, open_model
-from unstick.models.readability import TEXTS_TO_READ, check_answers, check_readable
 from unstick.models.spending import confirm_spend
 from unstick.programs.handwritten import from_template, hand_written
-from unstick.programs.items import as_items
 from unstick.programs.predictions import PROBABILITY
-from unstick.programs.program import Program
-from unstick.programs.trained.cascade import Cascade
-from unstick.programs.trained.panel import Panel
 from unstick.programs.variables import Programs
-from unstick.programs.workload import workload
 from unstick.progress import Progress
 from unstick.settings import DEFAULT_MODEL, Annotation
 from unstick.task import Task
@@ -41,10 +37,6 @@ NOT_MEASURED = (
 )
 # Up to so many labels get a column of probabilities each. Of two, `confidence` says it all.
 MOST_PROBABILITIES = 20
-# A Model that fails on most of this many texts will not do better on the rest.
-FIRST_LOOK = 100
-# The sample that teaches a cheap classifier: its share of the rows, and its least and most texts.
-TAUGHT_SHARE, TAUGHT = 0.03, (1000, 3000)
 
 
 @dataclass
@@ -139,15 +131,17 @@ def _annotate(
     progress.say(*corpus.notes)
 
     teaches = bool(settings.max_loss)
-    previews = pd.concat(_preview(own, corpus, progress, teaches) for own in programs.values())
+    previews = pd.concat(preview_of(own, corpus, progress, teaches) for own in programs.values())
     preview = previews.groupby("rows", as_index=False).sum(skipna=False)
     progress.say(corpus.describe(corpus.size))
     if settings.dry_run:
         return preview
     confirm_spend(preview, settings)
     if loss := settings.max_loss:
+        for program in programs.values():
+            try_first_texts(program, corpus)
         programs = Programs(
-            {n: _distilled(own, corpus, loss, progress) for n, own in programs.items()}
+            {n: distilled(own, corpus, loss, progress) for n, own in programs.items()}
         )
     review = ReviewSheet(
         settings.review, corpus, programs, training_texts(export) if export else {}
@@ -168,7 +162,7 @@ def _annotate(
         progress.step("labelling", model, int(preview["calls"][0]), corpus.size),
     ):
         for program in programs.values():
-            _first_look(program, corpus)
+            try_first_texts(program, corpus)
         if output is None:
             table = pd.concat(labelled())
             return table.set_axis(source.index) if isinstance(source, pd.DataFrame) else table
@@ -183,44 +177,6 @@ def _added(task: Task, prefix: str) -> dict[str, str]:
     has_probabilities = not task.binary and len(task.labels) <= MOST_PROBABILITIES
     names = [*ADDED, *(PROBABILITY + label for label in task.labels if has_probabilities)]
     return {name: prefix_of(task, prefix) + name for name in names}
-
-
-def _distilled(program: Program, corpus: Corpus, max_loss: float, progress: Progress) -> Program:
-    """The Program behind a classifier that it has taught, if the corpus is large enough."""
-    from unstick.optimizers.distillation import distil
-
-    if isinstance(program, Panel) and program.policy.zero_shot_bonus:
-        raise UnstickError("--max-loss would break this panel's --max-corruption. Leave it out.")
-    _first_look(program, corpus)
-    size = _taught(corpus)
-    sample = _distinct_sample(corpus, program.task, 2 * size)
-    if program.model is None or len(sample) < 2 * size:
-        progress.say("A cheap classifier would save little here, so the Program labels every text.")
-        return program
-    with progress.showing(size), progress.step("teaching", program.model, size, size):
-        program = distil(program, as_items(sample[:size]), max_loss)
-    if isinstance(program, Cascade):
-        progress.say(
-            f"A classifier learnt from the Program's labels for {size:,} texts. It passes on about "
-            f"{program.asked_share:.0%}, to lose at most {max_loss:g} of macro-F1."
-        )
-    else:
-        progress.say("A classifier saves no call within that loss, so the Program labels the rest.")
-    return program
-
-
-def _taught(corpus: Corpus) -> int:
-    return int(np.clip(corpus.size * TAUGHT_SHARE, *TAUGHT))
-
-
-def _distinct_sample(corpus: Corpus, task: Task, size: int) -> pd.DataFrame:
-    """Up to `size` distinct items. Their hashes draw them, so a rerun finds them in the cache."""
-    drawn = None
-    for items in (corpus.items(chunk, task) for chunk in corpus.chunks()):
-        filled = items[items["text"].str.strip() != ""]
-        lots = pd.util.hash_pandas_object(filled, index=False)
-        drawn = pd.concat([drawn, filled.set_axis(lots)]).drop_duplicates().sort_index()[:size]
-    return drawn
 
 
 def _answers(
@@ -272,35 +228,3 @@ def _check(
             f"{output} {'is the input' if same else 'exists'}. Choose another --output."
         )
     return check_output(output.with_name(f"{output.stem}-review.csv")) if settings.review else None
-
-
-def _preview(program: Program, corpus: Corpus, progress: Progress, teaches: bool) -> pd.DataFrame:
-    """The rows, calls, tokens and cost of the job. Refuses a corpus that is mostly unreadable."""
-    calls = tokens = 0
-    model, drawn, rng = program.model, None, np.random.default_rng(0)
-    for chunk in corpus.chunks():
-        if model and len(chunk):
-            items = corpus.items(chunk, program.task)
-            with model.budget.frozen():
-                more_calls, more_tokens = workload(program, items, len(items))
-            calls, tokens = calls + more_calls, tokens + more_tokens
-            lots = items["text"].set_axis(rng.random(len(items)))
-            drawn = pd.concat([drawn, lots]).sort_index().head(TEXTS_TO_READ)
-    if teaches and drawn is not None and isinstance(program, Panel):
-        # To teach, a panel asks about texts that it would have settled alone.
-        taught = workload(program.always_asking(), drawn.to_frame("text"), _taught(corpus))
-        calls, tokens = calls + taught[0], tokens + taught[1]
-    if model and drawn is not None:
-        # A panel has other parts to read with, and marks the rows that none of them can.
-        progress.say(*check_readable(model, drawn, "the input", not isinstance(program, Panel)))
-    cost = model.estimate(calls, tokens) if model else 0.0
-    preview = pd.DataFrame({"rows": [corpus.size], "calls": calls, "tokens": tokens, "cost": cost})
-    return preview.astype({"cost": float})
-
-
-def _first_look(program: Program, corpus: Corpus) -> None:
-    """Label the first texts, and stop if the Model fails on most of them."""
-    items = corpus.items(corpus.head, program.task)[:FIRST_LOOK]
-    items = items[items["text"].str.strip() != ""]
-    if program.model and len(items) >= FIRST_LOOK // 10:
-        check_answers(program.score(items).status, program.model, "the Program")
