@@ -52,6 +52,15 @@ def test_a_sample_by_group_is_blind_and_weighted_back(corpus):
     assert np.isnan(shares.loc["tiny", "share"]) and "refused" in shares.loc["tiny", "note"]
 
 
+def test_files_that_came_back_in_capitals_give_the_same_sheet_and_estimate(corpus):
+    corpus["confidence"] = np.where(corpus["prediction"] == corpus["truth"], 0.9, 0.6)
+    shouted = corpus.assign(status="OK ").rename(columns=str.upper)
+    sheet = coded(corpus, size=100)
+    assert list(unstick.sample(shouted, 100)["row"]) == list(sheet["row"])
+    shares = unstick.estimate(shouted, sheet.rename(columns=str.upper), "out/best")
+    pd.testing.assert_frame_equal(shares, unstick.estimate(corpus, sheet, "out/best"))
+
+
 def test_predictions_of_training_texts_are_not_used(corpus):
     sheet = coded(corpus, size=100)
     scripted_export(data=sheet.assign(text=sheet["text"].str[1:]), train_size=None, test_size=None)

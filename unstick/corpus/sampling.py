@@ -11,7 +11,7 @@ from unstick.corpus.sheets import blind
 from unstick.data.cells import as_text, numbers
 from unstick.data.columns import find_column
 from unstick.data.corpus import Corpus
-from unstick.data.sheet_columns import CHANCE, ORDER, prefixes
+from unstick.data.sheet_columns import CHANCE, ORDER, prefixes, respelled
 from unstick.errors import UnstickError
 from unstick.objectives import Floats
 
@@ -85,7 +85,8 @@ def _apportioned(shares: Floats, rows: NDArray[np.intp], size: int) -> NDArray[n
 
 def _doubt(chunk: pd.DataFrame) -> Floats | float:
     """The standard deviation of being right, over the variables. A row with no answer has most."""
-    names = (f"{prefix}confidence" for prefix in prefixes(chunk.columns))
+    names = [f"{prefix}confidence" for prefix in prefixes(chunk.columns)]
+    chunk = respelled(chunk, names)
     sure = [numbers(chunk[name]).fillna(0.5).clip(0.5, 1) for name in names if name in chunk]
     return np.sqrt(np.mean([own * (1 - own) for own in sure], axis=0)) if sure else 0.0
 
@@ -96,6 +97,8 @@ def _offsets(chunk: pd.DataFrame) -> Floats | float:
     Without them, a seed would draw the very rows that it drew for the Program to learn from.
     """
     names = [f"{prefix}prediction" for prefix in prefixes(chunk.columns)]
-    said = "".join(cell for name in names for cell in as_text(chunk[name]).tolist())
+    said = "".join(
+        cell for name in names for cell in as_text(chunk[find_column(chunk, name)]).tolist()
+    )
     seed = [zlib.crc32(said.encode()), int(1000 * np.sum(_doubt(chunk)))]
     return np.random.default_rng(seed).random(len(chunk)) if names else 0.0

@@ -9,14 +9,23 @@ from unstick.data.columns import find_column
 from unstick.data.files import FileOrFrame, read_table
 from unstick.data.formats.spreadsheet import restored
 from unstick.data.labels.mapping import LabelMap
-from unstick.data.sheet_columns import LABEL, TEXT, coded_columns
+from unstick.data.sheet_columns import (
+    CHANCE,
+    LABEL,
+    ORDER,
+    ROW,
+    SPLIT,
+    TEXT,
+    coded_columns,
+    respelled,
+)
 from unstick.task import Task, normalise
 
 
 def read_sheet(source: FileOrFrame, task: Task) -> pd.DataFrame:
     """A sheet with three more columns: `text`, `coded` and `gold`, which a tie lacks too."""
     sheet = source if isinstance(source, pd.DataFrame) else read_table(source)
-    sheet = sheet.dropna(how="all").reset_index(drop=True)
+    sheet = respelled(sheet, [ROW, CHANCE, ORDER, SPLIT]).dropna(how="all").reset_index(drop=True)
     shares = label_shares(sheet, task)
     is_coded = np.isfinite(shares).all(axis=1)
     is_decided = np.isin(shares, (0, 1)).all(axis=1)

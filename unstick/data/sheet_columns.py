@@ -18,6 +18,12 @@ MEASURED = "measured"
 ABOUT_CODING = r"confiden|certain|sure|note|comment|reason|difficult"
 
 
+def respelled(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """The table with these columns under these very names, whatever case they were saved in."""
+    lacking = {normalise(name): name for name in names if name not in table}
+    return table.rename(columns=lambda name: lacking.pop(normalise(str(name)), name))
+
+
 def is_sheet(table: pd.DataFrame) -> bool:
     """Whether Unstick wrote it for coders."""
     return {ROW, TEXT} <= set(table) and bool({LABEL, CHANCE, SPLIT} & set(table))
@@ -28,10 +34,21 @@ def prefix_of(task: Task, prefix: str) -> str:
 
 
 def prefixes(columns: Iterable[str]) -> list[str]:
-    """The prefix of each set of columns that `annotate` has added."""
-    names = list(columns)
+    """The prefix of each set of columns that `annotate` has added, in lower case."""
+    names = [normalise(str(name)) for name in columns]
     found = (name.removesuffix("prediction") for name in names if name.endswith("prediction"))
     return [prefix for prefix in found if f"{prefix}status" in names]
+
+
+def added_columns(columns: Iterable[str]) -> set[str]:
+    """The columns that `annotate` has added."""
+    names = {name: normalise(str(name)) for name in columns}
+    return {
+        name
+        for prefix in prefixes(names)
+        for name, plain in names.items()
+        if plain.startswith(f"{prefix}p:") or plain in (prefix + added for added in ADDED)
+    }
 
 
 def coded_columns(table: pd.DataFrame, task: Task | None) -> tuple[str | None, list[str]]:
@@ -39,7 +56,7 @@ def coded_columns(table: pd.DataFrame, task: Task | None) -> tuple[str | None, l
     name = normalise((task and task.variable) or LABEL)
     own = next((column for column in table if normalise(column) == name), None)
     longer = [other for other in map(normalise, task.codebook if task else ()) if other > name]
-    predictions = {prefix + added for prefix in prefixes(table) for added in ADDED}
+    predictions = added_columns(table)
 
     def begins(column: str, start: str) -> bool:
         return bool(re.match(rf"{re.escape(start)}([\W_]|\d+$|$)", normalise(column)))

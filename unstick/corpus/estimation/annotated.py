@@ -9,12 +9,12 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import logit
 
-from unstick.data.cells import as_text, numbers
+from unstick.data.cells import as_text, key, numbers, per_value
 from unstick.data.columns import find_column
 from unstick.data.corpus import Corpus
 from unstick.data.formats.spreadsheet import restored
 from unstick.data.labels.mapping import LabelMap, as_list
-from unstick.data.sheet_columns import prefix_of
+from unstick.data.sheet_columns import prefix_of, respelled
 from unstick.objectives import Flags, Floats
 from unstick.programs.predictions import PROBABILITY
 from unstick.task import Task
@@ -110,8 +110,9 @@ def _said(chunk: pd.DataFrame, task: Task, prefix: str) -> tuple[Any, Flags, pd.
     # Predictions are the labels' own names, whatever raw values the Task maps onto them.
     label_map = LabelMap(Task(labels=task.labels, multilabel=task.multilabel))
     predicted = sparse.csr_array(task.encode(label_map.read(cells.to_frame())))[codes]
-    answered = as_text(chunk[find_column(chunk, f"{prefix}status")]) == "ok"
+    answered = per_value(as_text(chunk[find_column(chunk, f"{prefix}status")]), key) == "ok"
     names = ["confidence", *(PROBABILITY + label for label in task.labels)]
+    chunk = respelled(chunk, (prefix + name for name in names))
     certainty = {name: numbers(chunk[prefix + name]) for name in names if prefix + name in chunk}
     table = pd.DataFrame({"confidence": USUAL_CONFIDENCE} | certainty, chunk.index)
     return predicted, answered.to_numpy(bool), table

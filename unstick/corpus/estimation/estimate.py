@@ -26,7 +26,7 @@ from unstick.objectives import Floats
 from unstick.programs.predictions import PROBABILITY
 from unstick.progress import Progress
 from unstick.settings import Estimation
-from unstick.task import Task
+from unstick.task import Task, normalise
 
 TAUGHT = (
     "The Program learnt from this sample, so its predictions are not used. A new sheet from the "
@@ -100,7 +100,8 @@ def _formula(settings: Estimation, codebook: Codebook) -> tuple[LabelOutcome | N
 
 
 def _check(corpus: Corpus, predictors: list[str], settings: Estimation) -> None:
-    if settings.task is not None and settings.prefix + MEASURED not in corpus.head:
+    is_marked = normalise(settings.prefix + MEASURED) in map(normalise, corpus.head)
+    if settings.task is not None and not is_marked:
         raise UnstickError(
             f"The corpus lacks the column `{settings.prefix}{MEASURED}`, which `annotate --task` "
             "adds. If an export labelled it, give that as --program: it knows its training texts."
@@ -108,7 +109,7 @@ def _check(corpus: Corpus, predictors: list[str], settings: Estimation) -> None:
     predicted = tuple(
         p + name for p in prefixes(corpus.head) for name in ("prediction", PROBABILITY)
     )
-    for name in (name for name in predictors if name.startswith(predicted)):
+    for name in (name for name in predictors if normalise(name).startswith(predicted)):
         raise UnstickError(
             f"{name!r} holds predictions, whose errors are corrected only in a formula's outcome."
         )

@@ -6,7 +6,7 @@ import pandas as pd
 
 from unstick.data.formats.nested import unnested
 from unstick.data.formats.spreadsheet import restored
-from unstick.data.sheet_columns import ADDED, CHANCE, LABEL, TEXT, is_sheet, prefixes
+from unstick.data.sheet_columns import CHANCE, LABEL, TEXT, added_columns, is_sheet
 from unstick.data.tools import annotation, label_studio, surveys
 from unstick.data.tools.base import ToolTable
 
@@ -34,9 +34,7 @@ def _without_predictions(found: ToolTable) -> ToolTable:
     The columns that `annotate` added to any file hold neither its texts nor people's labels.
     """
     names = list(found.table.columns)
-    added = {prefix + name for prefix in prefixes(names) for name in ADDED}
-    added |= {name for name in names for own in prefixes(names) if name.startswith(f"{own}p:")}
-    if not added:
+    if not (added := added_columns(names)):
         return found
     texts = [name for name in found.texts or names if name not in added]
     labels = [name for name in found.labels or names if name not in added]

@@ -54,6 +54,7 @@ class LocalModel(Model):
         self._asked_precision, self._confidence = precision, confidence
         self._lock = threading.Lock()
         self._tree = lru_cache(256)(lambda *asked: self.tokenizer.tree(*asked))
+        self._length = lru_cache(64)(lambda text: len(self.tokenizer.prompts([text])[0]))
 
     @cached_property
     def precision(self) -> str:
@@ -106,6 +107,9 @@ class LocalModel(Model):
         return bool(self.tokenizer.chat and 12 * self.layers * width**2 >= WRITER_PARAMETERS)
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        if len(texts) == 1:
+            # DSPy calls a Program once for each item, and each call sizes the same prompt.
+            return [self._length(texts[0])]
         return [len(tokens) for tokens in self.tokenizer.prompts(texts)]
 
     def readable_share(self, texts: Sequence[str]) -> list[float]:
