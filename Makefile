@@ -3,8 +3,9 @@ BIN := .venv/bin
 READY := .venv/.installed
 READY_TO_DEVELOP := .venv/.installed-dev
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: setup run test lint bench
+.PHONY: setup run test test-slow lint bench
 
 setup: $(READY)
 
@@ -23,7 +24,10 @@ run: $(READY)
 	$(BIN)/python experiments/optimize.py
 
 test: $(READY_TO_DEVELOP)
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-slow: $(READY_TO_DEVELOP)
+	$(PYTEST) -m slow
 
 bench: $(READY)
 	$(INSTALL) '.[bench]'

@@ -22,6 +22,7 @@ def own_folders(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("UNSTICK_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("UNSTICK_DATA", str(tmp_path / "data"))
+    monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
 
 

@@ -38,7 +38,7 @@ def show(result: Result) -> None:
         return
     if "kind" in result.table:
         for _, rows in result.table.groupby(["dataset", "model"], sort=False):
-            console.print("", _conditions(by_condition(rows), result))
+            console.print("", _conditions(by_condition(rows), result, console.width))
     else:
         show_table(result.table)
     if len(result.tables.get("by_model", ())) > 1:
@@ -102,7 +102,7 @@ def _show_comparison(console: Console, result: Result, answer: Answer) -> None:
     kept = rows if len(rows) <= room + 1 else rows[shown <= room]
     console.print(*opening, sep="\n")
     console.print(*places, "", sep="\n", soft_wrap=True)
-    console.print(_conditions(kept, result))
+    console.print(_conditions(kept, result, console.width))
     if len(kept) < len(rows):
         console.print(f"{len(rows) - len(kept)} more conditions are in the report.")
     for line in closing:
@@ -152,14 +152,17 @@ def _places(result: Result) -> list[str]:
     return lines
 
 
-def _conditions(rows: pd.DataFrame, result: Result) -> Table:
+def _conditions(rows: pd.DataFrame, result: Result, width: int) -> Table:
+    """In a narrow terminal, it leaves out the kinds and gives a standing by its last word."""
+    is_wide = width >= WIDTH
     measure, first = measure_name(result.findings.facts["objective"])[:16], rows.iloc[0]
     table = _table()
     star = " (* is the winner)" if "winner" in rows else ""
     table.title = Text(f"{first['model']} on {first['dataset']}{star}", "bold", no_wrap=True)
     table.title_justify = "left"
     table.add_column("\ncondition", no_wrap=True, max_width=LONGEST_NAME + 2)
-    table.add_column("\nkind", no_wrap=True)
+    if is_wide:
+        table.add_column("\nkind", no_wrap=True)
     has_rules = result.table["fitted"].any()
     titles = [f"{measure} as\nit answers", *[f"{measure}\nfitted"] * bool(has_rules)]
     for title in [*titles, "errors fixed\n(rescue)", "answers broken\n(corruption)"]:
@@ -171,10 +174,10 @@ def _conditions(rows: pd.DataFrame, result: Result) -> Table:
             f"{row['corrupted']:,} {_percent(row['corruption']):>6}",
         ]
         if row["standing"] != Standing.INFORMATIVE:
-            changes = [row["standing"], ""]
+            changes = [row["standing"] if is_wide else row["standing"].split()[-1], ""]
         is_winner = row.get("winner") and row["standing"] == Standing.INFORMATIVE
         name = Text(row["base_condition"] + " *" * bool(is_winner))
-        cells = name, row["kind"], *map(_cell, scores), *changes
+        cells = name, *[row["kind"]] * is_wide, *map(_cell, scores), *changes
         table.add_row(*cells, style="bold" if is_winner else None)
     return table
 

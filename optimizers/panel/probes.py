@@ -1,5 +1,6 @@
 """Linear probes: a classifier on each block of features, with its out-of-fold scores."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -65,7 +66,9 @@ def _ridge(block: Block, gold: Flags | Floats, folds: NDArray[np.intp]) -> tuple
 def _logistic(block: Block, gold: Flags | Floats, folds: NDArray[np.intp]) -> tuple[Floats, Floats]:
     def weights(rows: Flags) -> Floats:
         regression = LogisticRegression(C=LOGISTIC_STRENGTH, max_iter=300)
-        regression.fit(block[rows], gold[rows].argmax(axis=1))
+        # With few rows to a label, scikit-learn warns that the labels may be numbers.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            regression.fit(block[rows], gold[rows].argmax(axis=1))
         found = np.zeros((block.shape[1], gold.shape[1]))
         # Of two classes, only the second has weights.
         found[:, regression.classes_[-len(regression.coef_) :]] = regression.coef_.T

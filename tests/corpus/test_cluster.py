@@ -13,6 +13,8 @@ from unstick.corpus import cluster
 from unstick.data import corpus as source
 from unstick.errors import UnstickError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def local_cluster(tmp_path_factory):

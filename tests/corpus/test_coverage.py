@@ -9,6 +9,8 @@ from unstick.corpus.estimation.correction import Coded, Correction, difference
 from unstick.corpus.estimation.regression import regress
 from unstick.corpus.sampling import draw
 
+pytestmark = pytest.mark.slow
+
 ROUNDS = 500
 
 

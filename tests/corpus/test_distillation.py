@@ -21,6 +21,7 @@ def teacher():
     return hand_written(TASK, Scripted(biased), TASK.definition).with_rule(Rule(False, (-6, 0)))
 
 
+@pytest.mark.slow
 def test_a_taught_classifier_passes_on_what_only_the_model_knows(capsys):
     texts = [f"hmm {n}" if n % 10 == 1 else text for n, text in enumerate(chat(3000)["text"])]
     corpus, program = pd.DataFrame({"text": [*texts, ""]}), teacher()

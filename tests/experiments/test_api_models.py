@@ -131,6 +131,7 @@ def test_an_export_sends_text_only_to_a_confirmed_address_and_the_same_model():
 
 
 @pytest.mark.parametrize("block", [Fail(400, "Filtered", code="content_filter"), Fail(422)])
+@pytest.mark.slow
 def test_a_text_that_blocks_its_prompts_is_never_an_example(block):
     with ScriptedServer(answer) as server:
         prompts = run(server, "few-shot").tables["prompts"].set_index("condition")["prompt"]
@@ -171,6 +172,7 @@ def test_a_proposal_that_is_cut_off_is_dropped():
     assert not [prompt for prompt in asked if "Never say" in prompt]
 
 
+@pytest.mark.slow
 def test_a_dspy_lm_is_a_model_and_a_proposer_and_torch_is_never_loaded():
     script = """
 import sys, dspy, unstick

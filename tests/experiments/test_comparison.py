@@ -177,6 +177,7 @@ def several():
 
 
 @pytest.mark.parametrize("make", [seventy_seven, several])
+@pytest.mark.slow
 def test_many_labels_and_several_labels_take_every_condition_and_export(make):
     task, texts, gold = make()
     model = Scripted(by_name)
@@ -195,6 +196,7 @@ def test_many_labels_and_several_labels_take_every_condition_and_export(make):
         assert list(again["prediction"]) == list(measured["prediction"])
 
 
+@pytest.mark.slow
 def test_the_verdict_does_not_depend_on_the_order_of_the_models():
     weak, strong = (
         Scripted(judge(lambda prompt: 0.1), "test/weak"),

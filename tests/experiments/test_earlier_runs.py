@@ -7,6 +7,7 @@ import unstick
 from unstick.errors import UnstickError
 
 
+@pytest.mark.slow
 def test_earlier_runs_are_paired_without_a_model_call(store):
     model = Scripted(judge(lambda prompt: 9.0 if "Definition" in prompt else 0.3))
     first = scripted_export(model, "few-shot")

@@ -18,7 +18,7 @@ from unstick.models.remote.model import RemoteModel
 from unstick.programs.examples import as_examples
 from unstick.programs.handwritten import hand_written
 
-pytestmark = pytest.mark.usefixtures("store")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("store")]
 
 
 @pytest.fixture(scope="module", params=["llama-server", "ollama"])

@@ -37,6 +37,7 @@ def test_planted_wrong_labels_are_listed_and_few_others(store, condition):
     assert (suspects["likelier"] == suspects["gold"].map(OTHER)).all()
 
 
+@pytest.mark.slow
 def test_a_second_version_is_paired_with_the_first_after_labels_were_corrected(store):
     model = Scripted(judge(lambda prompt: 4.0 if "sharper" in prompt else 0.5))
     sizes = {"train_size": 90, "test_size": 120}
@@ -81,6 +82,7 @@ def test_cross_validated_versions_whose_folds_moved_are_paired_too(store):
     assert set(compared.table["n"]) == {90} and "different folds" in compared.summary
 
 
+@pytest.mark.slow
 def test_the_learning_curve_says_whether_more_labels_would_help(store):
     rng = np.random.default_rng(0)
     words = ["".join(letters) for letters in rng.choice(list("bcdfghjklmnpqrstvwxz"), (120, 7))]

@@ -77,6 +77,7 @@ def test_a_written_rule_stays_only_if_it_helps_and_a_harmful_one_is_dropped_earl
     assert not [text for text in checked if f'"{text}"' in "".join(requests)]
 
 
+@pytest.mark.slow
 def test_a_run_says_which_of_the_users_rules_help_and_saves_the_learnt_ones(store):
     own = ['"idiot", "loser" and "trash" are insults.', "Do HARM."]
     task = TASK.model_copy(update={"rules": own})

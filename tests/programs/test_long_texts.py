@@ -72,6 +72,7 @@ def test_a_real_model_finds_a_complaint_at_the_end():
 
 
 @pytest.mark.parametrize("build", [supervised, panel])
+@pytest.mark.slow
 def test_trained_programs_learn_from_the_end_of_a_text(build):
     rows = as_training(chat(45).assign(text=lambda rows: FILLER + rows["text"]))
     program = build(Setup(TASK, reader(), rows[:36].assign(validation=False), Objective()))

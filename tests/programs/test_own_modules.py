@@ -105,6 +105,7 @@ def test_a_two_stage_module_goes_through_optimize_export_and_annotate(two_stage,
             assert list(labelled["confidence"]) == pytest.approx(list(measured["confidence"]))
 
 
+@pytest.mark.slow
 def test_a_module_and_an_optimizer_are_named_on_the_command_line(two_stage, store, capsys):
     ROWS.to_csv("chat.csv", index=False)
     flags = f"--model {SMALL_T5} --conditions zero-shot --train-size 8 --test-size 4 --out out"
@@ -212,6 +213,7 @@ def test_race_refuses_two_predictors_by_name(two_stage):
         unstick.Race().compile(two_stage(), trainset=trainset)
 
 
+@pytest.mark.slow
 def test_reasoning_and_many_shot_run_and_their_exports_need_no_class(store):
     result = scripted_export(two_step_model(), "reasoning,many-shot,mipro", train_size=150)
     prompts = result.tables["prompts"].set_index("condition")["prompt"]

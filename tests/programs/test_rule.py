@@ -59,6 +59,7 @@ def test_a_wrong_objective_lists_the_choices(name, message):
         Objective.parse(name, AB)
 
 
+@pytest.mark.slow
 def test_on_the_same_scores_it_agrees_with_reanchor_on_accuracy_and_can_also_aim_at_f1():
     rng = np.random.default_rng(0)
     positive = rng.random(300) < 0.15

@@ -89,6 +89,7 @@ def test_the_language_is_told_from_the_training_texts(texts, english):
     assert is_english(texts) == english
 
 
+@pytest.mark.slow
 def test_thai_gets_a_multilingual_encoder_and_supervised_needs_no_model_that_reads_it(store):
     rude, kind = ["ไอ้โง่", "ไปตายซะ", "เล่นห่วย"], ["ขอบคุณ", "เก่งมาก", "ยินดีด้วย"]
     rows = [

@@ -38,6 +38,7 @@ def follow_the_card(result, condition, monkeypatch):
 
 
 @pytest.mark.parametrize("name", [SMALL_T5, SMALL_CHAT])
+@pytest.mark.slow
 def test_transformers_alone_reproduces_the_runs_predictions(name, monkeypatch):
     result = scripted_export(
         LocalModel(name, precision="fp32"), "few-shot", train_size=18, test_size=4

@@ -33,6 +33,7 @@ def test_the_best_prompts_are_registered_once_with_their_scores_and_runs(store):
         assert len(store.search_runs(["1"], f"tags.`mlflow.linkedPrompts` LIKE '%-{kind}%'")) == 2
 
 
+@pytest.mark.slow
 def test_any_condition_is_exported_also_after_cross_validation(store):
     models = [Scripted(judge()), Scripted(judge(bias=1.0), "test/other")]
     result = scripted_export(models, "few-shot", chat(100), train_size=None, test_size=None)

@@ -49,6 +49,17 @@ def test_the_terminal_the_report_and_a_notebook_open_with_the_same_answer(page, 
         assert "unstick annotate corpus.csv --program out/best --output" in said
 
 
+def test_nothing_is_cut_short_in_a_terminal_of_80_columns(capsys, monkeypatch):
+    model = Scripted(
+        lambda prompt, words: judge(lambda _: 2 * ("Definition" in prompt))(prompt, words)
+    )
+    monkeypatch.setenv("COLUMNS", "80")
+    show(scripted_export(model, "few-shot-definition"))
+    said = capsys.readouterr().out
+    assert re.search(r"zero-shot +0\.\d{3} +0\.\d{3} +guessing", said) and "\u2026" not in said
+
+
+@pytest.mark.slow
 def test_the_terminal_holds_any_comparison_in_one_screen(capsys):
     prompts = {f"my prompt number {n} with a long name": f"{n}?\nText: {{text}}" for n in range(22)}
     models = [Scripted(judge(lambda _, n=n: 0.5 + n), f"test/model-{n}") for n in range(2)]
@@ -64,6 +75,7 @@ def test_the_terminal_holds_any_comparison_in_one_screen(capsys):
 
 
 @pytest.mark.usefixtures("figures")
+@pytest.mark.slow
 def test_a_reader_gets_from_the_answer_to_the_texts_and_markup_stays_text(page):
     data = chat().replace("toxic", LABEL).assign(title=lambda rows: rows.index % 2 * 7)
     data["text"] = "=" + data["text"] + MARKUP

@@ -14,6 +14,7 @@ from unstick.tracking import folder
 from unstick.tracking.runs.parent import ParentRun
 
 
+@pytest.mark.slow
 def test_each_condition_is_a_child_run_with_what_reproduces_it(store):
     result = scripted_export(conditions="mipro", seed=4)
     parent = store.get_run(result.run_id)

@@ -14,6 +14,8 @@ import unstick
 from unstick.cli import main
 from unstick.tracking.runs.store import connect
 
+pytestmark = pytest.mark.slow
+
 PATIENCE = 60_000
 
 

@@ -113,6 +113,7 @@ def test_the_main_job_on_a_real_model_and_again_from_the_cache(store, capsys):
     )
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_a_kill_lose_no_answer_and_leave_no_result(store):
     """The script is stopped twice in the middle of its work, and then finishes."""
     halfway, go_on = threading.Event(), threading.Event()

@@ -48,6 +48,7 @@ def tweets(count):
     return pd.DataFrame({"ID": np.arange(count) + 100, "Target": target, "Tweet": texts, **labels})
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_as_written(store, monkeypatch):
     for module in "experiments.study", "corpus.annotate":
         monkeypatch.setattr(f"unstick.{module}.DEFAULT_MODEL", SMALL_T5)

@@ -74,6 +74,7 @@ def assert_whole(out):
     assert len(pd.read_csv(out / "results.csv")) == 5
 
 
+@pytest.mark.slow
 def test_annotate_killed_at_random_moments_leaves_no_output_and_then_completes(annotate, server):
     before, rng = len(server.prompts), random.Random(0)
     for moment in sorted(rng.sample(range(1, ROWS - 100), 2)):
@@ -89,6 +90,7 @@ def test_annotate_killed_at_random_moments_leaves_no_output_and_then_completes(a
     assert not list(Path().glob(".unfinished*"))
 
 
+@pytest.mark.slow
 def test_optimize_killed_while_it_saves_leaves_nothing_that_passes_for_whole(optimize):
     out, command = Path("out"), [*optimize, "--out", "out"]
     job = start(command)
@@ -132,6 +134,7 @@ def test_a_folder_that_cannot_be_written_is_found_before_any_call(optimize, serv
     assert not [prompt for prompt in server.prompts if "Which label" in prompt]
 
 
+@pytest.mark.slow
 def test_two_jobs_at_once_share_a_new_cache_and_store(optimize):
     Path("mlflow.db").unlink()
     jobs = [start(optimize) for _ in range(2)]

@@ -149,6 +149,7 @@ def test_a_model_folder_that_was_copied_in_part_is_refused():
         hand_written(TASK, LocalModel("hf/./mine")).annotate(["gg"])
 
 
+@pytest.mark.slow
 def test_results_folders_can_be_compared(store):
     for name in "definition", "few-shot":
         scripted_export(conditions=name, out=name)

@@ -71,6 +71,7 @@ def test_a_conversation_too_long_for_the_window_loses_its_start_and_says_so():
     assert max(model.count_tokens(model.asked)) <= 210
 
 
+@pytest.mark.slow
 def test_rescue_is_pooled_over_the_papers_conditions_by_model_across_data_sets():
     def script(prompt, words):
         """Zero-shot misses every insult. The definition finds them; examples make all toxic."""
@@ -92,6 +93,7 @@ def test_rescue_is_pooled_over_the_papers_conditions_by_model_across_data_sets()
     assert "rescue is 100.0% and corruption 50.0%" in result.summary
 
 
+@pytest.mark.slow
 def test_the_misalignment_table_is_averaged_over_models_and_rescue_is_by_model():
     def script(prompt, words):
         is_toxic = "disrupts" in prompt or is_rude(text_in(prompt))

@@ -58,6 +58,7 @@ def copies_examples(prompt, words):
     return [0.9 if word in copied(prompt) else 0.1 for word in words]
 
 
+@pytest.mark.slow
 def test_pull_is_set_against_the_size_of_the_models_that_have_one(run):
     class Sized(Scripted):
         parameters = property(lambda self: {"test/large": 7e9, "test/small": 1e9}.get(self.name))
@@ -71,6 +72,7 @@ def test_pull_is_set_against_the_size_of_the_models_that_have_one(run):
     assert result.findings.charts[0].name == "pull-by-size"
 
 
+@pytest.mark.slow
 def test_a_model_that_ignores_its_examples_is_pulled_to_its_prior(run, figures):
     tables = run(Scripted(ignores_examples)).tables
     icl = tables["performance"].query("setting == 'icl'")["jaccard"].item()
@@ -91,6 +93,7 @@ def test_a_model_that_ignores_its_examples_is_pulled_to_its_prior(run, figures):
 
 
 @pytest.mark.parametrize("protocol", ["score", "write"])
+@pytest.mark.slow
 def test_a_model_that_copies_its_examples_escapes_its_prior(run, protocol):
     model = Scripted(copies_examples, write=lambda prompt, seed: copied(prompt) + "\nText: made up")
     result = run(model, protocol=protocol)
@@ -100,6 +103,7 @@ def test_a_model_that_copies_its_examples_escapes_its_prior(run, protocol):
     assert bool(model.asked) == (protocol == "score")
 
 
+@pytest.mark.slow
 def test_a_k_that_does_not_fit_is_reported_and_a_rivals_pull_is_given(run):
     result = run(Scripted(ignores_examples, window=150), "2,40", conditions="supervised")
     assert set(result.tables["pull"]["k"]) == {2}
@@ -143,6 +147,7 @@ def test_the_scores_agree_with_scikit_learn_and_the_pull_with_a_case_worked_by_h
     assert answers.improvement()["jaccard"].item() == pytest.approx(100 * (0.5 / (5 / 12) - 1))
 
 
+@pytest.mark.slow
 def test_demux_reads_each_label_from_its_own_tokens_and_learns(monkeypatch):
     monkeypatch.setattr(demux, "LEAST_STEPS", 0)
     torch.manual_seed(0)

@@ -49,6 +49,7 @@ def test_int8_bears_the_outlier_channels_that_plain_rounding_does_not():
 
 
 @pytest.mark.parametrize(("name", "layers"), [(SMALL_T5, 8 * 7), (SMALL_CHAT, 30 * 7)])
+@pytest.mark.slow
 def test_int8_ranks_texts_as_fp32_does(name, layers, unconverted, monkeypatch):
     monkeypatch.setattr(conversion, "LARGEST_ERROR", 1)
     model = LocalModel(name)
@@ -58,6 +59,7 @@ def test_int8_ranks_texts_as_fp32_does(name, layers, unconverted, monkeypatch):
     assert len(int8_layers(model)) == layers
 
 
+@pytest.mark.slow
 def test_a_conversion_is_made_once_and_again_if_it_is_damaged(unconverted, monkeypatch):
     made, convert = [], conversion._calibrate
     monkeypatch.setattr(conversion, "_calibrate", lambda *given: made.append(1) or convert(*given))
@@ -73,6 +75,7 @@ def test_a_conversion_is_made_once_and_again_if_it_is_damaged(unconverted, monke
         assert len(made) == count - 1
 
 
+@pytest.mark.slow
 def test_a_network_that_int8_moves_too_far_stays_in_bf16():
     model = LocalModel(SMALL_CHAT)
     exact = log_odds(LocalModel(SMALL_CHAT, precision="fp32"), 20)

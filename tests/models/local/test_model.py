@@ -68,6 +68,7 @@ def test_a_chat_model_states_the_confidence_that_its_earlier_turns_show(others):
 
 
 @pytest.mark.parametrize(("measured", "asked"), [("stated", "auto"), ("auto", "stated")])
+@pytest.mark.slow
 def test_an_export_keeps_its_source_of_confidence(store, measured, asked):
     sizes = {"train_size": 12, "test_size": 6, "precision": "fp32"}
     result = scripted_export(SMALL_CHAT, confidence=measured, **sizes)
