@@ -22,7 +22,7 @@ from unstick.tracking.report.page import REPORT
 #: What the answer of a comparison fits in.
 LINES, WIDTH = 40, 100
 WIDTH_OF_A_LOG = 160
-LONGEST_NAME, FEWEST_ROWS = 22, 6
+LONGEST_NAME, FEWEST_ROWS, MOST_ROWS = 22, 6, 20
 
 
 def show(result: Result) -> None:
@@ -40,7 +40,9 @@ def show(result: Result) -> None:
         for _, rows in result.table.groupby(["dataset", "model"], sort=False):
             console.print("", _conditions(by_condition(rows), result, console.width))
     else:
-        show_table(result.table)
+        show_table(result.table[: MOST_ROWS if result.folder else None])
+        if result.folder and len(result.table) > MOST_ROWS:
+            console.print(f"{len(result.table) - MOST_ROWS} more rows are in the report.")
     if len(result.tables.get("by_model", ())) > 1:
         console.print()
         show_table(result.tables["by_model"])

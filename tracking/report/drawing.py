@@ -89,8 +89,12 @@ def _bars(axes: Any, plot: Plot, colours: Mapping[str, str]) -> None:
 def _series(axes: Any, plot: Plot, colours: Mapping[str, str]) -> None:
     x, y = plot.x, plot.y
     data, line = plot.data.dropna(subset=[x, y]), "-" if plot.kind == "lines" else ""
-    groups = data.groupby(plot.series, sort=False)
-    for (name, rows), spare, marker in zip(groups, cycle(COLOURS[3:]), cycle(MARKERS)):
+    # A category keeps its colour and marker from figure to figure.
+    series = data[plot.series]
+    names = series.cat.categories if series.dtype == "category" else series.unique()
+    for name, spare, marker in zip(names, cycle(COLOURS[3:]), cycle(MARKERS)):
+        if (rows := data[series == name]).empty:
+            continue
         colour = colours.get(name, spare)
         axes.plot(rows[x], rows[y], marker + line, color=colour, label=f"{name} ", ms=5, lw=1.2)
         if f"{y}_low" in rows:
@@ -101,6 +105,8 @@ def _series(axes: Any, plot: Plot, colours: Mapping[str, str]) -> None:
         axes.autoscale_view()
         axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
         axes.axline((0, 0), slope=slope, color="0.45", ls="--", lw=1, label=name)
+    if plot.kind == "lines" and pd.api.types.is_integer_dtype(data[x]):
+        axes.set_xticks(data[x].unique())
     if not pd.api.types.is_numeric_dtype(data[x]):
         axes.tick_params("x", labelrotation=30, labelrotation_mode="xtick")
     if plot.names:

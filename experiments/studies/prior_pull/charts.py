@@ -2,16 +2,19 @@
 
 import pandas as pd
 
+from unstick.evaluation.keys import REFERENCE
+from unstick.experiments.studies.prior_pull.conditions import SETTINGS
 from unstick.experiments.studies.prior_pull.similarity import of_icl
 from unstick.tracking.findings import Chart, Plot
 from unstick.tracking.report.charts import plot_by_run, run_name
 
+DRAWN = pd.CategoricalDtype([*SETTINGS, REFERENCE])
 EXAMPLES, SIZE = "examples", "billions of parameters"
 PULL = "Similarity to the prior, less similarity to gold. Above 0, the prior wins."
 BY_SETTING = {
     "performance": "Similarity to gold. Zero-shot stands at 0 examples.",
     "consistency": "Similarity between two runs of one setting.",
-    "proxy": "Similarity to the predictions that labelled the examples.",
+    "proxy": "Proxy performance: similarity to the predictions that labelled the examples.",
 }
 
 
@@ -31,7 +34,7 @@ def prior_pull_charts(tables: dict[str, pd.DataFrame]) -> list[Chart]:
         for name, caption in BY_SETTING.items():
             table = tables[name]
             own = table[(table["model"] == model) & (table["dataset"] == dataset)]
-            own = own[~own["setting"].isin(tables["rivals"]["condition"])]
+            own = own[own["setting"].isin(DRAWN.categories)].astype({"setting": DRAWN})
             plot = Plot(own, EXAMPLES, "jaccard", "lines", "setting")
             charts.append(Chart(f"{name}-{number}", f"{name.capitalize()}: {run}", caption, plot))
         grid = pairs.pivot_table("jaccard", "setting", "other", sort=False)

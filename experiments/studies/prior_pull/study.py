@@ -90,6 +90,10 @@ def _findings(study: Study, runs: list[Run], variants: list[Variant]) -> Finding
         summary.append(f"{model} on {dataset}: {_sentence(found)}")
 
     tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
+    # The rows that the paper reports come first, for all Models.
+    tables["pull"] = pd.concat([of_icl(tables["pull"]), tables["pull"]]).drop_duplicates(
+        ignore_index=True
+    )
     by_size = _pull_by_size(tables["pull"], study.models)
     if by_size["parameters"].nunique() > 1:
         tables["pull_by_size"] = by_size
