@@ -138,8 +138,6 @@ def _annotate(
         return preview
     confirm_spend(preview, settings)
     if loss := settings.max_loss:
-        for program in programs.values():
-            try_first_texts(program, corpus)
         programs = Programs(
             {n: distilled(own, corpus, loss, progress) for n, own in programs.items()}
         )

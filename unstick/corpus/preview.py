@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from unstick.corpus.teaching import texts_to_teach
 from unstick.data.corpus import Corpus
 from unstick.models.readability import TEXTS_TO_READ, check_answers, check_readable
 from unstick.programs.program import Program
@@ -13,6 +12,8 @@ from unstick.progress import Progress
 
 # A Model that fails on most of this many texts will not do better on the rest.
 FIRST_LOOK = 100
+# The sample that teaches a cheap classifier: its share of the rows, and its least and most texts.
+TAUGHT_SHARE, TAUGHT = 0.03, (1000, 3000)
 
 
 def preview_of(program: Program, corpus: Corpus, progress: Progress, teaches: bool) -> pd.DataFrame:
@@ -37,6 +38,10 @@ def preview_of(program: Program, corpus: Corpus, progress: Progress, teaches: bo
     cost = model.estimate(calls, tokens) if model else 0.0
     preview = pd.DataFrame({"rows": [corpus.size], "calls": calls, "tokens": tokens, "cost": cost})
     return preview.astype({"cost": float})
+
+
+def texts_to_teach(corpus: Corpus) -> int:
+    return int(np.clip(corpus.size * TAUGHT_SHARE, *TAUGHT))
 
 
 def try_first_texts(program: Program, corpus: Corpus) -> None:

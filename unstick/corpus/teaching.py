@@ -1,8 +1,8 @@
 """`--max-loss`: the Program labels a sample of the corpus, to teach a cheap classifier."""
 
-import numpy as np
 import pandas as pd
 
+from unstick.corpus.preview import texts_to_teach, try_first_texts
 from unstick.data.corpus import Corpus
 from unstick.errors import UnstickError
 from unstick.programs.items import as_items
@@ -12,9 +12,6 @@ from unstick.programs.trained.panel import Panel
 from unstick.progress import Progress
 from unstick.task import Task
 
-# The sample that teaches a cheap classifier: its share of the rows, and its least and most texts.
-TAUGHT_SHARE, TAUGHT = 0.03, (1000, 3000)
-
 
 def distilled(program: Program, corpus: Corpus, max_loss: float, progress: Progress) -> Program:
     """The Program behind a classifier that it has taught, if the corpus is large enough."""
@@ -22,6 +19,7 @@ def distilled(program: Program, corpus: Corpus, max_loss: float, progress: Progr
 
     if isinstance(program, Panel) and program.policy.zero_shot_bonus:
         raise UnstickError("--max-loss would break this panel's --max-corruption. Leave it out.")
+    try_first_texts(program, corpus)
     size = texts_to_teach(corpus)
     sample = _distinct_sample(corpus, program.task, 2 * size)
     if program.model is None or len(sample) < 2 * size:
@@ -37,10 +35,6 @@ def distilled(program: Program, corpus: Corpus, max_loss: float, progress: Progr
     else:
         progress.say("A classifier saves no call within that loss, so the Program labels the rest.")
     return program
-
-
-def texts_to_teach(corpus: Corpus) -> int:
-    return int(np.clip(corpus.size * TAUGHT_SHARE, *TAUGHT))
 
 
 def _distinct_sample(corpus: Corpus, task: Task, size: int) -> pd.DataFrame:
