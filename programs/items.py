@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from unstick.data.cells import cell_text
-from unstick.data.columns import beside, find_column
+from unstick.data.columns import beside
+from unstick.data.headings import find_column
 from unstick.programs.prompts.prompt import Item
 from unstick.task import Columns
 

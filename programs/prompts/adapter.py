@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import dspy
-from dspy.lm15 import Config, Message, Request
+from dspy.lm15 import Config, Request
 
-from unstick.models.base import ChatPrompt, Model, Prefilled, Reply
+from unstick.models.base import ChatPrompt, Model, Reply
 from unstick.models.encoders.embeddings import DEFAULT_ENCODER
-from unstick.models.lm import ModelLM, as_lm, as_model
+from unstick.models.lm import ModelLM, as_lm, as_messages, as_model
 from unstick.programs.prompts import window
 from unstick.programs.prompts.prompt import LAYOUTS, PLACEHOLDER, Example, Item, Prompt, Wording
 from unstick.programs.prompts.shortlist import Shortlist
@@ -96,7 +96,7 @@ class CompactAdapter(dspy.Adapter):  # type: ignore[misc]
         name = next(name for name in signature.output_fields if name not in inputs)
         prompt, item = self.prompt(signature, demos, name), self._item(signature, inputs, name)
         [query] = self.queries(prompt, [item])
-        return Formatted(messages=messages(query.chat), query=query)
+        return Formatted(messages=as_messages(query.chat), query=query)
 
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
         """The outputs, from a line for each."""
@@ -221,14 +221,8 @@ class CompactAdapter(dspy.Adapter):  # type: ignore[misc]
         return {value: answer_word(value) for value in choices(field)}
 
 
-def messages(chat: ChatPrompt) -> list[Any]:
-    if isinstance(chat, Prefilled):
-        return [Message.user(chat.message), Message.assistant(chat.prefill)]
-    return [Message.user(chat)]
-
-
 def chat_messages(chat: ChatPrompt) -> list[dict[str, str]]:
-    return [{"role": turn.role, "content": turn.text} for turn in messages(chat)]
+    return [{"role": turn.role, "content": turn.text} for turn in as_messages(chat)]
 
 
 def answer_word(value: Any) -> str:

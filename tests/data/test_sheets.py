@@ -38,3 +38,13 @@ def test_coders_who_give_several_labels_may_have_a_column_each():
     sheet = pd.DataFrame({"row": [1, 2], "text": ["'@one", "two"], "label": "", **votes})
     rows = load_dataset(sheet, Task(labels=["x", "y"], multilabel=True)).rows
     assert dict(zip(rows["text"], rows["gold"], strict=True)) == {"@one": ["x", "y"], "two": []}
+
+
+@pytest.mark.parametrize("named", [(), "LABEL"])
+def test_headings_in_capitals_change_nothing(named):
+    sheet = SHEET.assign(label="", label_ann=SHEET["label"], label_bo=SHEET["label"])
+    settings = Settings(label_column=named, group_column="Row")
+    plain = load_dataset(sheet, TASK, Settings(group_column="row"))
+    shouted = load_dataset(sheet.rename(columns=str.upper), TASK, settings)
+    assert shouted.checksum == plain.checksum
+    assert len(shouted.votes) == 60

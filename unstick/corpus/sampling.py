@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from unstick.codebook import Codebook
 from unstick.corpus.sheets import blind
 from unstick.data.cells import as_text, numbers
-from unstick.data.columns import find_column
 from unstick.data.corpus import Corpus
-from unstick.data.sheet_columns import CHANCE, ORDER, prefixes, respelled
+from unstick.data.headings import find_column, respelled
+from unstick.data.sheet_columns import CHANCE, ORDER, prefixes
 from unstick.errors import UnstickError
 from unstick.objectives import Floats
 

@@ -7,8 +7,8 @@ import pandas as pd
 
 from unstick.codebook import Codebook
 from unstick.corpus.writers import writer_for
-from unstick.data.columns import find_column
 from unstick.data.corpus import Corpus
+from unstick.data.headings import find_column, matching
 from unstick.data.sheet_columns import CHANCE, LABEL, ORDER, ROW, TEXT
 from unstick.errors import UnstickError
 from unstick.folders import staged
@@ -37,8 +37,7 @@ def blind(corpus: Corpus, chunk: pd.DataFrame, codebook: Codebook | None) -> pd.
     Rows count from 1. Its group keeps a row from training beside the test rows of that group.
     """
     groups = [task.columns.group for task in codebook.tasks.values()] if codebook else []
-    present = set(map(normalise, chunk.columns))
-    names = [corpus.id_column, *(g for g in groups if g and normalise(g) in present), *corpus.shown]
+    names = [corpus.id_column, *(g for g in groups if matching(chunk, g)), *corpus.shown]
     kept = {find_column(chunk, name): chunk[find_column(chunk, name)] for name in names if name}
     variables = [name or LABEL for name in (codebook.tasks if codebook else [""])]
     own = {TEXT: corpus.texts(chunk), **dict.fromkeys(variables, "")}

@@ -10,9 +10,10 @@ import pandas as pd
 
 from unstick.data.cells import as_text
 from unstick.data.dataset import NoLabelsError
+from unstick.data.headings import find_column
 from unstick.data.tools.base import ToolTable
 from unstick.data.wording import listed
-from unstick.errors import UnstickError, unknown
+from unstick.errors import UnstickError
 from unstick.task import Columns, Task, normalise
 
 TEXT_NAMES = {"text", "message", "comment", "comment_text", "tweet", "post", "content", "body"}
@@ -70,14 +71,6 @@ def with_inputs(named: Columns, table: pd.DataFrame, names: list[str]) -> Column
     taken = {field_name(column) for column in [text or "", *named.show]}
     shown = [column for column in found if field_name(column) not in taken]
     return named.model_copy(update={"text": text, "show": [*named.show, *shown]})
-
-
-def find_column(table: pd.DataFrame, name: str) -> str:
-    """The column of that name, whatever its case and spacing."""
-    matches = [str(column) for column in table.columns if normalise(str(column)) == normalise(name)]
-    if name not in matches and len(matches) != 1:
-        raise unknown("column", name, map(str, table.columns))
-    return name if name in matches else matches[0]
 
 
 def field_name(column: str) -> str:

@@ -9,9 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from unstick.data.cells import as_text
-from unstick.data.columns import beside, find_column, find_text_column
+from unstick.data.columns import beside, find_text_column
 from unstick.data.files import FileOrFrame, open_table
 from unstick.data.formats.nested import as_texts, nested_fields, with_fields
+from unstick.data.headings import find_column, matching
 from unstick.data.tools import recognise
 from unstick.data.wording import what_was_read
 from unstick.settings import FileOptions
@@ -51,7 +52,7 @@ class Corpus:
         self.notes = list(table.notes)
 
         head = with_fields(first, fields)[found.header_rows :]
-        if options.text_column or normalise(columns.text or "") in map(normalise, head.columns):
+        if options.text_column or matching(head, columns.text):
             self.text_column = find_column(head, self._options.text_column or "")
         else:
             shown = set(map(normalise, self.shown))

@@ -5,9 +5,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from unstick.data.cells import as_text
-from unstick.data.columns import find_column
 from unstick.data.files import FileOrFrame, read_table
 from unstick.data.formats.spreadsheet import restored
+from unstick.data.headings import find_column, matching, respelled
 from unstick.data.labels.mapping import LabelMap
 from unstick.data.sheet_columns import (
     CHANCE,
@@ -17,9 +17,8 @@ from unstick.data.sheet_columns import (
     SPLIT,
     TEXT,
     coded_columns,
-    respelled,
 )
-from unstick.task import Task, normalise
+from unstick.task import Task
 
 
 def read_sheet(source: FileOrFrame, task: Task) -> pd.DataFrame:
@@ -31,7 +30,7 @@ def read_sheet(source: FileOrFrame, task: Task) -> pd.DataFrame:
     is_decided = np.isin(shares, (0, 1)).all(axis=1)
     gold = pd.Series(task.decode(shares == 1), dtype=object if task.multilabel else "str")
     named = task.columns.text or TEXT
-    text = find_column(sheet, named if normalise(named) in map(normalise, sheet) else TEXT)
+    text = find_column(sheet, named if matching(sheet, named) else TEXT)
     return sheet.assign(
         gold=gold.where(is_decided), coded=is_coded, text=as_text(sheet[text]).map(restored)
     )

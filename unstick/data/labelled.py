@@ -7,8 +7,9 @@ from typing import Self
 import pandas as pd
 
 from unstick.data.cells import as_text, key
-from unstick.data.columns import assign_roles, find_column, with_inputs
+from unstick.data.columns import assign_roles, with_inputs
 from unstick.data.formats.table import Table
+from unstick.data.headings import find_column, matching
 from unstick.data.sheet_columns import CHANCE, ORDER, ROW, TEXT, coded_columns
 from unstick.data.tools import recognise
 from unstick.data.tools.base import ToolTable
@@ -16,7 +17,7 @@ from unstick.data.tools.hugging_face import with_class_names
 from unstick.data.wording import counted, what_was_read
 from unstick.errors import UnstickError
 from unstick.settings import several
-from unstick.task import Columns, Task, normalise
+from unstick.task import Columns, Task
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,7 @@ class LabelledTable:
             test = self.read(table, needed.model_copy(update={"group": columns.group}), task)
         except UnstickError as error:
             raise UnstickError(f"--test-file needs the columns of --dataset. {error}") from None
-        theirs = set(map(normalise, test.rows.columns))
-        shared = [name for name in self.rows.columns if normalise(name) in theirs]
+        shared = [name for name in self.rows if matching(test.rows, name)]
         added = pd.DataFrame({name: test.rows[find_column(test.rows, name)] for name in shared})
         return replace(
             self,
@@ -94,22 +94,23 @@ class LabelledTable:
 def _as_sheet(sheet: ToolTable, named: Columns, task: Task | None) -> tuple[ToolTable, Columns]:
     """A sheet for coders, which lacks most of the columns that a task file names in the corpus."""
     table, given = sheet.table, named.model_dump()
-    present = set(map(normalise, table.columns))
     for role in ("label", "coder", "adjudicated", "id", "split") if task else ():
-        is_absent = not {*map(normalise, filter(None, several(given[role])))} <= present
+        is_absent = any(name and not matching(table, name) for name in several(given[role]))
         if is_absent and task and given[role] == getattr(task.columns, role):
             del given[role]
     own, coders = coded_columns(table, task)
     is_filled = own is not None and as_text(table[own]).str.strip().any()
-    is_open = not given.get("label") or (given["label"] == [own] and not is_filled)
+    labels = [matching(table, name) for name in given.get("label", ())]
+    is_open = not labels or (labels == [[own]] and not is_filled)
     if coders and is_open and not is_filled:
         given["label"] = coders
     elif coders and is_open and task:
         # Beside a single other coder, the variable's own column is a coder's too.
         given |= {"label": [own, *coders] if len(coders) == 1 else coders, "adjudicated": own}
-    used = {name for value in given.values() for name in several(value)}
+    names = (name for value in given.values() for name in several(value))
+    used = {column for name in names for column in matching(table, name)}
     table = table.drop(columns=[*{ROW, CHANCE, ORDER} - used], errors="ignore")
-    if named.text and normalise(named.text) not in present:
+    if named.text and not matching(table, named.text):
         table = table.rename(columns={TEXT: named.text})
     return replace(sheet, table=table), Columns(**given)
 

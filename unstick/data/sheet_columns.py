@@ -6,10 +6,12 @@ from collections.abc import Iterable
 import pandas as pd
 
 from unstick.data.cells import as_text
+from unstick.data.headings import matching
 from unstick.data.labels.mapping import LabelMap
 from unstick.task import Task, normalise
 
 ROW, TEXT, LABEL, CHANCE, ORDER, SPLIT = "row", "text", "label", "chance", "draw_order", "split"
+OWN_COLUMNS = (ROW, TEXT, LABEL, CHANCE, ORDER, SPLIT)
 #: What `annotate` adds for each variable, after a prefix.
 ADDED = ["prediction", "confidence", "status", "shortened"]
 #: The column, always false, that marks a corpus as labelled from a codebook alone.
@@ -18,15 +20,10 @@ MEASURED = "measured"
 ABOUT_CODING = r"confiden|certain|sure|note|comment|reason|difficult"
 
 
-def respelled(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    """The table with these columns under these very names, whatever case they were saved in."""
-    lacking = {normalise(name): name for name in names if name not in table}
-    return table.rename(columns=lambda name: lacking.pop(normalise(str(name)), name))
-
-
 def is_sheet(table: pd.DataFrame) -> bool:
     """Whether Unstick wrote it for coders."""
-    return {ROW, TEXT} <= set(table) and bool({LABEL, CHANCE, SPLIT} & set(table))
+    own = {name for name in OWN_COLUMNS if matching(table, name)}
+    return {ROW, TEXT} <= own and bool({LABEL, CHANCE, SPLIT} & own)
 
 
 def prefix_of(task: Task, prefix: str) -> str:
@@ -54,7 +51,7 @@ def added_columns(columns: Iterable[str]) -> set[str]:
 def coded_columns(table: pd.DataFrame, task: Task | None) -> tuple[str | None, list[str]]:
     """A variable's own column, if it is there, and those of its coders, such as `stance_ann`."""
     name = normalise((task and task.variable) or LABEL)
-    own = next((column for column in table if normalise(column) == name), None)
+    own = next(iter(matching(table, name)), None)
     longer = [other for other in map(normalise, task.codebook if task else ()) if other > name]
     predictions = added_columns(table)
 

@@ -1,6 +1,7 @@
 """A Model as a `dspy.LM`, and any `dspy.LM` as a Model."""
 
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -8,7 +9,7 @@ import dspy
 from dspy.lm15 import Message, Request, Response, Usage
 
 from unstick.errors import UnstickError
-from unstick.models.base import Answers, Model, Prefilled, Sampling
+from unstick.models.base import Answers, ChatPrompt, Model, Prefilled, Sampling
 from unstick.models.gathering import ask
 
 WRITING_TOKENS = 1000
@@ -60,6 +61,12 @@ class ModelLM(dspy.LM):  # type: ignore[misc]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
+
+
+def as_messages(chat: ChatPrompt) -> list[Any]:
+    """A prompt's turns as DSPy's messages."""
+    turns = [chat] if isinstance(chat, str) else chat
+    return [role(turn) for role, turn in zip(cycle([Message.user, Message.assistant]), turns)]
 
 
 def as_lm(model: Model, **settings: Any) -> ModelLM:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from itertools import combinations, product
+from itertools import combinations, combinations_with_replacement, product
 
 import numpy as np
 import pandas as pd
@@ -114,10 +114,11 @@ class VariantLabels:
         """The SCORES of every setting against every other, and gold."""
         named = {GOLD: [self.gold]}
         named |= {f"{name} k={k}" if k else name: runs for (name, k), runs in self.runs.items()}
-        rows = [
-            (ours, theirs, *_mean_similarity(named[ours], named[theirs]))
-            for ours, theirs in product(named, repeat=2)
-        ]
+        scores = {
+            frozenset(pair): _mean_similarity(*(named[name] for name in pair))
+            for pair in combinations_with_replacement(named, 2)
+        }
+        rows = [(*pair, *scores[frozenset(pair)]) for pair in product(named, repeat=2)]
         return pd.DataFrame(rows, columns=["setting", "other", *SCORES])
 
     def _pull(self, labels: Flags, prior: Setting) -> Floats:

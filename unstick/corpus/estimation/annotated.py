@@ -10,11 +10,11 @@ from scipy import sparse
 from scipy.special import logit
 
 from unstick.data.cells import as_text, key, numbers, per_value
-from unstick.data.columns import find_column
 from unstick.data.corpus import Corpus
 from unstick.data.formats.spreadsheet import restored
+from unstick.data.headings import find_column, respelled
 from unstick.data.labels.mapping import LabelMap, as_list
-from unstick.data.sheet_columns import prefix_of, respelled
+from unstick.data.sheet_columns import prefix_of
 from unstick.objectives import Flags, Floats
 from unstick.programs.predictions import PROBABILITY
 from unstick.task import Task
@@ -26,7 +26,7 @@ USUAL_CONFIDENCE = 0.9
 
 
 @dataclass(frozen=True)
-class Answers:
+class Annotations:
     """What the annotator said of each row, about one variable."""
 
     task: Task
@@ -63,7 +63,7 @@ class AnnotatedCorpus:
     columns: pd.DataFrame
     #: Each row's `fingerprint`.
     texts: pd.Series
-    answers: dict[str, Answers]
+    answers: dict[str, Annotations]
 
     @classmethod
     def read(
@@ -91,7 +91,7 @@ class AnnotatedCorpus:
             answered = np.concatenate(flags)
             trusted = answered & ~texts.isin(trained_on.get(name, ())).to_numpy()
             stacked = sparse.vstack(predicted, "csc")
-            answers[name] = Answers(task, stacked, answered, trusted, pd.concat(certainty))
+            answers[name] = Annotations(task, stacked, answered, trusted, pd.concat(certainty))
         return cls(pd.concat(kept), texts, answers)
 
 

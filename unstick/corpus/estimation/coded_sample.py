@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
-from unstick.corpus.estimation.annotated import AnnotatedCorpus, Answers, fingerprints
+from unstick.corpus.estimation.annotated import AnnotatedCorpus, Annotations, fingerprints
 from unstick.corpus.estimation.coding_order import FALSE_REFUSALS, check_coded_in_order
 from unstick.corpus.estimation.correction import Coded
 from unstick.data.cells import as_text, numbers
@@ -43,7 +43,7 @@ class CodedSample:
         sheet: pd.DataFrame,
         corpus: Corpus,
         annotated: AnnotatedCorpus,
-        answers: Answers,
+        answers: Annotations,
         assume_random: bool,
     ) -> Self:
         """`sheet` is from `read_sheet`."""
@@ -74,7 +74,7 @@ class CodedSample:
         # The rows are coded in a random order, so stopping early lowers every chance alike.
         return cls(at[coded], label_shares(sheet, task)[coded], chances[coded] * coded.mean())
 
-    def taught(self, answers: Answers) -> bool:
+    def taught(self, answers: Annotations) -> bool:
         """Whether it holds far more of the Program's training texts than chance would put there."""
         is_training = answers.answered & ~answers.trusted
         weights = is_training[self.at] / self.chances
@@ -133,7 +133,7 @@ def _matched(
     return np.asarray(shuffled.index[found])
 
 
-def _check_typical(at: NDArray[np.intp], answers: Answers) -> None:
+def _check_typical(at: NDArray[np.intp], answers: Annotations) -> None:
     """Refuse a sample that was plainly chosen by label."""
     for label, name in enumerate(names := answers.task.names):
         chosen = answers.chosen(label)

@@ -19,6 +19,7 @@ from unstick.data.columns import field_name
 from unstick.data.corpus import Corpus
 from unstick.data.files import FileOrFrame
 from unstick.data.filled_sheet import label_columns, read_sheet
+from unstick.data.headings import matching
 from unstick.data.sheet_columns import MEASURED, prefixes
 from unstick.data.wording import counted, label_counts, left_out, listed
 from unstick.errors import UnstickError
@@ -100,8 +101,7 @@ def _formula(settings: Estimation, codebook: Codebook) -> tuple[LabelOutcome | N
 
 
 def _check(corpus: Corpus, predictors: list[str], settings: Estimation) -> None:
-    is_marked = normalise(settings.prefix + MEASURED) in map(normalise, corpus.head)
-    if settings.task is not None and not is_marked:
+    if settings.task is not None and not matching(corpus.head, settings.prefix + MEASURED):
         raise UnstickError(
             f"The corpus lacks the column `{settings.prefix}{MEASURED}`, which `annotate --task` "
             "adds. If an export labelled it, give that as --program: it knows its training texts."

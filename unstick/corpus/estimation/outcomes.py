@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from unstick.codebook import Codebook
-from unstick.corpus.estimation.annotated import Answers
+from unstick.corpus.estimation.annotated import Annotations
 from unstick.data.cells import key, number
 from unstick.data.sheet_columns import LABEL
 from unstick.errors import UnstickError, unknown
@@ -61,12 +61,12 @@ class LabelOutcome:
         """The values, from 0 to 1."""
         return np.asarray((self.values - self.values.min()) / np.ptp(self.values))
 
-    def evidence(self, answers: Answers) -> Floats:
+    def evidence(self, answers: Annotations) -> Floats:
         counted = np.flatnonzero(self.shares)
         parts = (self.shares[at] * answers.probability(int(at)) for at in counted)
         return answers.evidence(sum(parts, np.zeros(len(answers.answered))))
 
-    def naive(self, answers: Answers) -> Floats:
+    def naive(self, answers: Annotations) -> Floats:
         """As predicted. A row with no answer is missing."""
         return np.where(answers.answered, answers.predicted @ self.values, np.nan)
 

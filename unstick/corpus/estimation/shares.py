@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from unstick.corpus.estimation.annotated import Answers
+from unstick.corpus.estimation.annotated import Annotations
 from unstick.corpus.estimation.coded_sample import LEAST_LABELS, CodedSample
 from unstick.corpus.estimation.correction import Correction, difference
 from unstick.corpus.estimation.outcomes import LabelOutcome
@@ -17,7 +17,7 @@ FIGURES = ["share", "share_low", "share_high", "naive", "human", "human_low", "h
 
 
 def shares(
-    answers: Answers, sample: CodedSample, groups: Mapping[str, NDArray[np.intp]]
+    answers: Annotations, sample: CodedSample, groups: Mapping[str, NDArray[np.intp]]
 ) -> pd.DataFrame:
     """A row for each group and label. The first group that has an estimate is the others' rival."""
     table, everything = [], {OVERALL: np.arange(len(answers.answered))}

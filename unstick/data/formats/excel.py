@@ -9,6 +9,7 @@ from python_calamine import CalamineWorkbook, SheetVisibleEnum
 from unstick.data.columns import is_column_name, text_candidates
 from unstick.data.formats.streams import open_bytes, uncompressed
 from unstick.data.formats.table import Table, sliced, table_in
+from unstick.data.headings import matching
 from unstick.data.wording import listed
 from unstick.errors import unknown
 from unstick.settings import FileOptions
@@ -41,8 +42,7 @@ def _only_sheet(tables: dict[str, pd.DataFrame], text_column: str | None) -> str
     """The longest sheet, if no other could hold the texts."""
     if not tables:
         raise ValueError("it is empty.")
-    wanted = normalise(text_column or "")
-    found = [name for name, table in tables.items() if wanted in map(normalise, table.columns)]
+    found = [name for name, table in tables.items() if matching(table, text_column)]
     found = found or [name for name, table in tables.items() if text_candidates(table)]
     found = [name for name in found if not _is_remark(tables[name])]
     longest = max([*found, *tables], key=lambda name: len(tables[name]))

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pandas as pd
 
 from unstick.data.cells import as_text, normalised
-from unstick.data.columns import beside, find_column
+from unstick.data.columns import beside
+from unstick.data.headings import find_column
 from unstick.data.splits.near_copies import NearCopies
 from unstick.data.splits.plan import Plan, with_joined_groups
 from unstick.data.splits.sampling import is_random, linked

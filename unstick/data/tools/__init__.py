@@ -6,7 +6,8 @@ import pandas as pd
 
 from unstick.data.formats.nested import unnested
 from unstick.data.formats.spreadsheet import restored
-from unstick.data.sheet_columns import CHANCE, LABEL, TEXT, added_columns, is_sheet
+from unstick.data.headings import respelled
+from unstick.data.sheet_columns import CHANCE, LABEL, OWN_COLUMNS, TEXT, added_columns, is_sheet
 from unstick.data.tools import annotation, label_studio, surveys
 from unstick.data.tools.base import ToolTable
 
@@ -20,8 +21,8 @@ def _read_own_sheet(table: pd.DataFrame) -> ToolTable | None:
     """A sheet that Unstick wrote for coders."""
     if not is_sheet(table):
         return None
+    table = respelled(table, OWN_COLUMNS)
     is_unequal = CHANCE in table and table[CHANCE].nunique() > 1
-    table = table.copy()
     for name in table.select_dtypes(["object", "str"]):
         table[name] = table[name].map(lambda c: restored(c) if isinstance(c, str) else c)
     labels = [LABEL] if LABEL in table else None

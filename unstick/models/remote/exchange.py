@@ -5,16 +5,16 @@ import math
 import re
 import threading
 from dataclasses import dataclass, field, replace
-from itertools import cycle
 from queue import Empty, SimpleQueue
 from typing import Any, Literal, get_args
 
 import dspy
 from dspy._vendor.lm15.transports import ConnectError, ConnectTimeout
 from dspy.clients.requests import build_request
-from dspy.lm15 import Message
 from pydantic import ConfigDict, with_config
 
+from unstick.models.base import Conversation
+from unstick.models.lm import as_messages
 from unstick.models.remote import route as routes
 from unstick.models.remote.fanout import THREAD_NAME
 from unstick.models.remote.probabilities import Token
@@ -112,9 +112,8 @@ def _request(route: Route, question: Question) -> SendResult:
     # No API takes a lone surrogate.
     texts = [*question.earlier, question.prompt, question.prefill]
     *turns, prefill = (text.encode(errors="replace").decode() for text in texts)
-    messages = [turn(text) for turn, text in zip(cycle([Message.user, Message.assistant]), turns)]
+    messages = as_messages(Conversation([*turns, prefill] if prefill else turns))
     if prefill:
-        messages.append(Message.assistant(prefill))
         options["stop"] = ["\n"]
     try:
         with dspy.context(disable_history=True, callbacks=[]):
