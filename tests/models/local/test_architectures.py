@@ -9,9 +9,11 @@ from tiny import FAMILIES, PACKED, plain_pass, plain_probabilities, tiny
 
 from unstick.models.base import Sampling
 from unstick.models.local import attention, generation, scoring
-from unstick.models.local.checkpoint import prepare_for_cpu
+from unstick.models.local.checkpoint import Checkpoint, prepare_for_cpu
+from unstick.models.local.files import locate
 from unstick.models.local.forward import decoder_layers
 from unstick.models.local.generation import Draft, write
+from unstick.models.local.hardware import best_device
 from unstick.models.local.packing import can_pack
 from unstick.models.local.scoring import Scorer, TokenizedPrompt
 from unstick.models.local.tree import AnswerTree
@@ -42,6 +44,16 @@ def for_cpu(network, dtype=torch.float32):
     return network
 
 
+def for_gpu(network):
+    return copy.deepcopy(network).to(best_device())
+
+
+NEEDS_GPU = pytest.mark.skipif(best_device() == "cpu", reason="There is no GPU.")
+on_each_device = pytest.mark.parametrize(
+    "prepare", [for_cpu, pytest.param(for_gpu, marks=NEEDS_GPU)]
+)
+
+
 def replies(scorer, prompts=TOKENIZED, depths=()):
     done = {at: reply for batch in scorer(prompts, depths) for at, reply in batch.items()}
     return [done[at] for at in range(len(prompts))]
@@ -54,7 +66,8 @@ def assert_scores(scorer, plain, tolerance=1e-4):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("prepare", [for_cpu, copy.deepcopy], ids=["as on a CPU", "as on a GPU"])
+# With no GPU, the CPU runs the GPU's path.
+@pytest.mark.parametrize("prepare", [for_cpu, for_gpu])
 def test_scores_equal_a_plain_pass_also_after_an_earlier_call(family, prepare):
     plain = tiny(family)
     scorer = Scorer(prepare(plain))
@@ -71,10 +84,23 @@ def test_weights_that_are_stored_in_bf16_run_in_either_precision(family):
     assert_scores(Scorer(for_cpu(stored, torch.bfloat16)), plain, 0.15)
 
 
+@NEEDS_GPU
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_gpu_loads_a_folder_and_scores_in_either_precision(family, tmp_path):
+    (plain := tiny(family).bfloat16().float()).save_pretrained(tmp_path / family)
+    checkpoint = Checkpoint(family, locate(str(tmp_path / family)))
+    for precision, tolerance in ("fp32", 1e-4), ("bf16", 0.15):
+        checkpoint.check_fits(precision)
+        network = checkpoint.network(precision)
+        assert network.device.type == best_device()
+        assert_scores(Scorer(network), plain, tolerance)
+
+
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "mamba"])
-def test_one_pass_gives_the_answer_and_the_states(family):
+@on_each_device
+def test_one_pass_gives_the_answer_and_the_states(family, prepare):
     plain = tiny(family)
-    scorer = Scorer(for_cpu(plain))
+    scorer = Scorer(prepare(plain))
     both = zip(replies(scorer, depths=[3, 1]), replies(scorer), PROMPTS, strict=True)
     for reply, alone, prompt in both:
         states = plain_pass(plain, prompt)[1]
@@ -116,9 +142,10 @@ def written(network, prompts, samplings, ends=frozenset({1})):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_texts_written_together_equal_plain_greedy_steps(family):
+@on_each_device
+def test_texts_written_together_equal_plain_greedy_steps(family, prepare):
     plain, lengths, ends = tiny(family), range(1, len(PROMPTS) + 1), {1, 12, 30}
-    together = written(for_cpu(plain), PROMPTS, map(Sampling, lengths), ends)
+    together = written(prepare(plain), PROMPTS, map(Sampling, lengths), ends)
     for tokens, prompt, length in zip(together, PROMPTS, lengths, strict=True):
         assert plain_pass(plain, prompt, tokens)[0][:-1].argmax(dim=1).tolist() == tokens
         assert not ends & set(tokens[:-1])
@@ -126,8 +153,9 @@ def test_texts_written_together_equal_plain_greedy_steps(family):
 
 
 @pytest.mark.parametrize("family", ["llama", "lfm2"])
-def test_a_sampled_text_follows_its_seed_and_not_its_batch(family):
-    network, samplings = for_cpu(tiny(family)), [Sampling(8, 1.0, seed) for seed in range(4)]
+@on_each_device
+def test_a_sampled_text_follows_its_seed_and_not_its_batch(family, prepare):
+    network, samplings = prepare(tiny(family)), [Sampling(8, 1.0, seed) for seed in range(4)]
     together = written(network, [PROMPTS[1]] * 4, samplings)
     assert len(set(map(tuple, together))) == 4
     assert together == [written(network, PROMPTS[1:2], [how])[0] for how in samplings]
