@@ -22,6 +22,8 @@ class Retrieval(Optimizer):
         self, start: PromptProgram, rows: pd.DataFrame, objective: Objective
     ) -> RetrievalProgram:
         self.require(start, start.is_lone, "a lone dspy.Predict")
-        pooled, encoder = start.varied(examples=as_examples(rows)), choose_encoder(rows["text"])
+        pooled = start.varied(examples=as_examples(rows))
+        # Rounding in bf16 differs between processors, and would give a text other examples.
+        encoder = choose_encoder(rows["text"], exact=True)
         groups = pd.factorize(rows.get("group", rows["text"]))[0].tolist()
         return RetrievalProgram(pooled, example_count(start.task), encoder, groups)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scripted import Scripted, is_rude, noise, text_in
+from scripted import TASK, Scripted, chat, is_rude, noise, text_in
 
 import unstick
 from unstick.programs.state import from_parts
@@ -38,7 +38,11 @@ def test_every_kind_of_export_gives_its_measured_answers(measured):
             "texts.csv", f"exports/{name}", model=Scripted(by_wording), quiet=True
         )
         assert list(now["prediction"]) == then["prediction"], name
-        assert list(now["confidence"]) == pytest.approx(then["confidence"], abs=1e-3), name
+        # The encoder ran in bf16, whose rounding differs between processors. That moves a
+        # probe's confidence a little, and swaps two examples that are almost equally near.
+        tolerance = 0.01 if name in ("supervised", "panel") else 1e-9
+        moved = (now["confidence"] - then["confidence"]).abs() > tolerance
+        assert moved.sum() <= (2 if name.startswith("retrieval") else 0), name
 
 
 def test_an_export_holds_its_wording_as_data(measured):
@@ -87,3 +91,16 @@ def test_a_chat_model_gets_an_earlier_exports_prompt_as_one_message(measured):
     model = Continuing(by_wording)
     unstick.annotate("texts.csv", "exports/few-shot-definition-threshold", model=model, quiet=True)
     assert {type(prompt) for prompt in model.asked} == {str}
+
+
+def test_a_new_retrieval_export_finds_its_examples_in_fp32_and_an_old_one_as_before(measured):
+    from sentence_transformers import SentenceTransformer
+
+    model, rows = Scripted(by_wording), chat(60)
+    result = unstick.optimize(rows, task=TASK, model=model, conditions="retrieval", quiet=True)
+    [export] = [export for export in result.exports if export.key.name == "retrieval"]
+    export.write(Path("new"), result.findings)
+    encoder, texts = unstick.load("new", model).encoder, list(rows["text"])
+    plain = SentenceTransformer(encoder.name, device="cpu").encode(texts)
+    assert encoder.embed(texts) == pytest.approx(plain, abs=2e-4)
+    assert not unstick.load("exports/retrieval-threshold", model).encoder.exact

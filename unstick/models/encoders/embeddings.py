@@ -33,19 +33,24 @@ MOST_CHARACTERS = 4000
 TOKENS_A_BATCH = 2048
 NEIGHBOUR_CELLS_AT_ONCE = 20_000_000
 
-Vectors = NDArray[np.float32]
+type Vectors = NDArray[np.float32]
 
 
 class Encoder:
     """A sentence encoder, which gives cached vectors of length 1.
 
     Only a name that the user typed may be a hosted one: an export's could send texts anywhere.
+    An `exact` one runs in fp32, and so finds the same neighbours on any processor.
     """
 
     def __init__(
-        self, name: str = DEFAULT_ENCODER, revision: str | None = None, may_be_hosted: bool = False
+        self,
+        name: str = DEFAULT_ENCODER,
+        revision: str | None = None,
+        may_be_hosted: bool = False,
+        exact: bool = False,
     ) -> None:
-        self.name = name
+        self.name, self.exact = name, exact
         self._files = None if may_be_hosted and name.startswith(HOSTED) else locate(name, revision)
         self.revision = self._files.revision if self._files else name
         self.prefix = next((text for part, text in PREFIXES.items() if part in name.lower()), "")
@@ -58,9 +63,9 @@ class Encoder:
         return Cache()
 
     @property
-    def record(self) -> dict[str, str]:
+    def record(self) -> dict[str, Any]:
         """What an export says about it."""
-        return {"name": self.name, "revision": self.revision}
+        return {"name": self.name, "revision": self.revision, "exact": self.exact}
 
     def notes(self) -> list[str]:
         return [MULTILINGUAL_NOTE] if self.name == MULTILINGUAL_ENCODER else []
@@ -107,7 +112,8 @@ class Encoder:
     def embed(self, texts: Sequence[str]) -> Vectors:
         """A vector for each text. Only those that the cache lacks are computed."""
         inputs = [text[:MOST_CHARACTERS] for text in texts]
-        start = f"embedding {self.revision} {_dtype() if self._files else None} {self.prefix}"
+        dtype = _dtype(self.exact) if self._files else None
+        start = f"embedding {self.revision} {dtype} {self.prefix}"
         keys = [hashlib.sha256((start + text).encode()).digest()[:16] for text in inputs]
         vectors = self._cache.get(keys)
         missing = {key: text for key, text in zip(keys, inputs, strict=True) if key not in vectors}
@@ -122,7 +128,7 @@ class Encoder:
 
     def _compute(self, texts: list[str]) -> Vectors:
         if self._files:
-            return _encode(_network(self._files), texts, self.prefix)
+            return _encode(_network(self._files, _dtype(self.exact)), texts, self.prefix)
         try:
             return np.asarray(dspy.Embedder(self.name, caching=False)(texts))
         except Exception as error:
@@ -159,22 +165,22 @@ def _tokenizer(name: str, revision: str) -> Any:
 
 
 @cache
-def _network(files: ModelFiles) -> Any:
+def _network(files: ModelFiles, dtype: Any) -> Any:
     from sentence_transformers import SentenceTransformer
 
     from unstick.models.local.hardware import best_device
 
     quieten_transformers()
     return SentenceTransformer(
-        files.place, device=best_device(), model_kwargs={"dtype": _dtype()}, **files.arguments
+        files.place, device=best_device(), model_kwargs={"dtype": dtype}, **files.arguments
     )
 
 
 @cache
-def _dtype() -> Any:
+def _dtype(exact: bool) -> Any:
     from unstick.models.local.hardware import DTYPES, best_device, best_precision
 
-    return DTYPES[best_precision(best_device())]
+    return DTYPES["fp32" if exact else best_precision(best_device())]
 
 
 def nearest(queries: Vectors, pool: Vectors, count: int) -> NDArray[np.intp]:

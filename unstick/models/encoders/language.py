@@ -20,9 +20,11 @@ TELLING_LENGTH = 4
 MOST_IN_OTHER_SCRIPTS, LEAST_KNOWN_WORDS, LEAST_STOP_WORDS = 0.2, 0.5, 0.25
 
 
-def choose_encoder(texts: Iterable[str], english: str = DEFAULT_ENCODER) -> Encoder:
+def choose_encoder(
+    texts: Iterable[str], english: str = DEFAULT_ENCODER, exact: bool = False
+) -> Encoder:
     """The `english` encoder for English texts, and a multilingual one for any others."""
-    return Encoder(english if is_english(texts) else MULTILINGUAL_ENCODER)
+    return Encoder(english if is_english(texts) else MULTILINGUAL_ENCODER, exact=exact)
 
 
 def is_english(texts: Iterable[str]) -> bool:
