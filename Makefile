@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# Ray and GEPA have no build for a later Python than .python-version has.
+PYTHON ?= $(firstword $(shell command -v python$(shell cat .python-version)) python3)
 BIN := .venv/bin
 READY := .venv/.installed
 READY_TO_DEVELOP := .venv/.installed-dev

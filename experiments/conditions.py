@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
@@ -46,7 +47,7 @@ class Condition:
     #: Whether the Model is asked about every training row.
     learns_from_answers: bool = False
 
-    def as_it_answers(self) -> "Condition":
+    def as_it_answers(self) -> Condition:
         return replace(self, fits_rule=False)
 
 
@@ -176,6 +177,11 @@ def choose_conditions(
         if name not in {*known, "paper"}:
             raise unknown("condition", name, [*known, "paper"])
         asked += PAPER if name == "paper" else [name]
+    if "gepa" in asked and "gepa" not in optimizers and not find_spec("gepa"):
+        raise UnstickError(
+            "The condition gepa needs the package gepa, which DSPy installs only up to Python "
+            "3.14. Use that version, or leave the condition out."
+        )
     chosen = [known[name] for name in dict.fromkeys([*asked, *modules, *optimizers])]
 
     defined = task.definition or any(task.labels.values())

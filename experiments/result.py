@@ -25,10 +25,10 @@ class Result:
     #: Why MLflow does not have all of it, if that is so.
     tracking_problem: str | None = None
     #: Where the task file has several variables, the Result for each.
-    variables: dict[str, "Result"] = field(default_factory=dict)
+    variables: dict[str, Result] = field(default_factory=dict)
 
     @classmethod
-    def of_preview(cls, study: str, preview: pd.DataFrame) -> "Result":
+    def of_preview(cls, study: str, preview: pd.DataFrame) -> Result:
         total = preview[["calls", "tokens", "cost"]].sum()
         cost = "an unknown cost" if preview["cost"].isna().any() else f"${total['cost']:,.2f}"
         line = (

@@ -176,8 +176,8 @@ def _check(scores: Scores, condition: Condition, setup: Setup) -> None:
 
 def _check_unseen(condition: Condition, program: Program, setup: Setup, test: pd.DataFrame) -> None:
     """A user's module may come with demos from the very rows that it is tested on."""
-    if condition.name in setup.modules and (seen := program.shows(test)).any():
+    if condition.name in setup.modules and len(seen := test["text"][program.shows(test)]):
         raise UnstickError(
-            f"The module {condition.name} has {counted(seen.sum(), 'test text')} among its demos, "
-            f"such as {test['text'][seen].iloc[0][:60]!r}. Remove its demos' rows from the data."
+            f"The module {condition.name} has {counted(len(seen), 'test text')} among its demos, "
+            f"such as {seen.iloc[0][:60]!r}. Remove its demos' rows from the data."
         )

@@ -46,7 +46,7 @@ SMALL_MODEL_NOTE = (
 RECORDED_SETTINGS = ("seed", "objective", "effort", "repeats")
 LIBRARIES = ("unstick", "dspy", "transformers", "torch", "scikit-learn", "optuna", "mlflow")
 
-Work = Callable[[], tuple[Findings, list[Export]]]
+type Work = Callable[[], tuple[Findings, list[Export]]]
 
 
 class Study:
@@ -59,7 +59,7 @@ class Study:
         settings: Settings,
         sizes: tuple[int, int] | None = None,
         needs_labels: bool = True,
-        beside: "Study | None" = None,
+        beside: Study | None = None,
     ) -> None:
         """A Study `beside` another shares its Models and its budget."""
         if settings.repeats < 1:

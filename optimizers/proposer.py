@@ -78,7 +78,8 @@ class Proposer:
 
         predictors, rng, notes = program.predictors(), random.Random(seed), list[str]()
         if self.model:
-            written = list(map(usable, predictors, self._write(program, examples, count, rng)))
+            drafts = self._write(program, examples, count, rng)
+            written = list(map(usable, predictors, drafts, strict=True))
             if any(written):
                 return Proposals(written, self.name)
             notes.append(f"{self.name} wrote no usable instruction.")

@@ -24,4 +24,5 @@ def as_items(texts: Iterable[Any] | pd.DataFrame, columns: Columns | None = None
     else:
         name = columns.text if columns.text and columns.text in texts else "text"
         shown = beside(texts, columns.show)
-    return list(map(Item, map(cell_text, texts[find_column(texts, name)]), map(cell_text, shown)))
+    own = texts[find_column(texts, name)]
+    return list(map(Item, map(cell_text, own), map(cell_text, shown), strict=True))

@@ -127,7 +127,7 @@ def _split(text: str, filled: float, free: float, room: Room) -> list[str]:
     starts = size * (1 - OVERLAP) * np.arange(count)
     reach = int(size * OVERLAP / 3)
     parts = [text[_gap(text, at, reach) : _gap(text, at + size, reach)] for at in starts]
-    inner = map(partial(_split, free=free, room=room), parts, room.filled_by(parts))
+    inner = map(partial(_split, free=free, room=room), parts, room.filled_by(parts), strict=True)
     return [window for window in chain.from_iterable(inner) if window.strip()]
 
 

@@ -29,22 +29,22 @@ class Scores:
     nudges: Floats
 
     @classmethod
-    def blank(cls, items: int, labels: int) -> "Scores":
+    def blank(cls, items: int, labels: int) -> Scores:
         scores = cls.of(np.full((items, labels), np.nan))
         scores.status[:] = "empty"
         return scores
 
     @classmethod
-    def of(cls, probabilities: Floats) -> "Scores":
+    def of(cls, probabilities: Floats) -> Scores:
         """Scores from something that reads all of a text, and fails only by giving NaN."""
         status = np.where(np.isfinite(probabilities).all(axis=1), "ok", "failed").astype(object)
         shortened = np.zeros(len(status), dtype=bool)
         return cls(probabilities, status, shortened, np.zeros(probabilities.shape))
 
-    def __getitem__(self, rows: Flags) -> "Scores":
+    def __getitem__(self, rows: Flags) -> Scores:
         return Scores(*(part[rows] for part in vars(self).values()))
 
-    def place(self, rows: Flags, scores: "Scores") -> None:
+    def place(self, rows: Flags, scores: Scores) -> None:
         self.probabilities[rows] = scores.probabilities
         self.status[rows] = scores.status
         self.shortened[rows] = scores.shortened
@@ -97,7 +97,7 @@ class Outcome:
     def right(self) -> Flags:
         return self.right_if(self.chosen)
 
-    def changes_from(self, reference: "Outcome") -> Changes:
+    def changes_from(self, reference: Outcome) -> Changes:
         now, before = self.right, reference.right
         return Changes(now & ~before, ~now & before, ~now & ~before, now & before)
 

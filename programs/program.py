@@ -21,7 +21,7 @@ from unstick.programs.prompts.signature import LABEL, Interface
 from unstick.programs.rule import Rule
 from unstick.task import Label, Task
 
-Arrays = dict[str, NDArray[Any]]
+type Arrays = dict[str, NDArray[Any]]
 #: The proposer of a search for which no Model wrote instructions.
 BUILT_IN = "built-in phrasings"
 

@@ -32,7 +32,7 @@ class Rule:
     ordered: bool = False
 
     @classmethod
-    def stored(cls, task: Task, shifts: Sequence[float]) -> "Rule":
+    def stored(cls, task: Task, shifts: Sequence[float]) -> Rule:
         return cls(task.multilabel, tuple(shifts), task.ordered and any(shifts))
 
     def margins(self, probabilities: Floats) -> Floats:
@@ -64,7 +64,7 @@ class Rule:
         gold: Flags | Floats,
         objective: Objective,
         weights: Floats | None = None,
-    ) -> "Rule":
+    ) -> Rule:
         """Move one label's shift at a time to where the objective is highest on these rows."""
         known = np.isfinite(probabilities).all(axis=1)
         multilabel, gold = objective.multilabel, gold[known]
@@ -111,7 +111,7 @@ def _starting_cuts(expected: Floats, shares: Floats) -> list[Floats]:
 
 def _scores(probabilities: Floats, multilabel: bool, ordered: bool) -> Floats:
     if ordered:
-        steps = np.arange(probabilities.shape[1])
+        steps = np.arange(probabilities.shape[1], dtype=np.float64)
         return np.outer(probabilities @ steps, steps)
     bounded = np.clip(probabilities, FLOOR, 1 - FLOOR)
     return np.asarray(logit(bounded) if multilabel else np.log(bounded))

@@ -22,7 +22,7 @@ from unstick.programs.trained.readout import Readout
 from unstick.programs.trained.retrieval import RetrievalProgram
 from unstick.task import Task
 
-Settings = dict[str, Any]
+type Settings = dict[str, Any]
 # What a predictor's config may say about writing.
 WRITING = ("max_tokens", "temperature", "seed", "n")
 

@@ -88,9 +88,9 @@ class Findings:
     #: A paragraph for a paper, and then its references.
     methods: list[str] = field(default_factory=list)
     #: Where a codebook has several variables, the comparison for each.
-    variables: dict[str, "Findings"] = field(default_factory=dict)
+    variables: dict[str, Findings] = field(default_factory=dict)
 
-    def remarking(self, *sentences: str) -> "Findings":
+    def remarking(self, *sentences: str) -> Findings:
         """With more sentences in its summary, which its answer ends with too."""
         answer = self.answer and replace(self.answer, remarks=(*self.answer.remarks, *sentences))
         return replace(self, summary=[*self.summary, *sentences], answer=answer)

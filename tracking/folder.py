@@ -99,7 +99,7 @@ def read_record(out: Path) -> dict[str, Any]:
     """The contents of the folder's `run.json`, or nothing if it is not a results folder."""
     try:
         record = json.loads((out / RUN_FILE).read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
     return record if isinstance(record, dict) and isinstance(record.get("files"), dict) else {}
 

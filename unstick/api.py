@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -33,8 +33,7 @@ from unstick.tracking.exports.loading import load_programs
 from unstick.tracking.exports.variables import read_codebook, training_texts
 
 #: A table of texts: the path or name of one, or the table itself.
-TableLike: TypeAlias = str | Path | pd.DataFrame
-Options = TypeVar("Options", bound=Access | FileOptions)
+type TableLike = str | Path | pd.DataFrame
 
 
 def optimize(dataset: TableLike | None = None, **options: Any) -> Result:
@@ -280,7 +279,9 @@ def _new_file(name: str | Path | None) -> Path | None:
     return check_output(Path(name).expanduser()) if name else None
 
 
-def _checked(kind: type[Options], options: dict[str, Any]) -> Options:
+def _checked[Options: Access | FileOptions](
+    kind: type[Options], options: dict[str, Any]
+) -> Options:
     names = [field.name for field in fields(kind)]
     for name in options.keys() - names:
         raise unknown("option", name, names)

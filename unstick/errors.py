@@ -15,7 +15,7 @@ def unknown(what: str, name: str, choices: Iterable[str]) -> UnstickError:
     return UnstickError(f"Unknown {what} {name!r}. Choose from: {', '.join(choices)}.")
 
 
-def invalid(source: object, error: "ValidationError") -> UnstickError:
+def invalid(source: object, error: ValidationError) -> UnstickError:
     """Name each mistake in a file by its key."""
     mistakes = []
     for mistake in error.errors():

@@ -11,7 +11,7 @@ from typer.core import TyperCommand
 
 from unstick.settings import PANELS, Access, FileOptions
 
-Command = Callable[..., None]
+type Command = Callable[..., None]
 
 
 class StrictCommand(TyperCommand):

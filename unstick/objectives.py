@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from unstick.errors import UnstickError, unknown
 from unstick.task import Task
 
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+type Floats = NDArray[np.float64]
+type Flags = NDArray[np.bool_]
 #: How many counts `tally` has for each label.
 COUNTS_A_LABEL = 6
 WEIGHTED_KAPPA = "weighted-kappa"
@@ -35,7 +35,7 @@ class Counts:
     multilabel: bool
 
     @classmethod
-    def of(cls, tallies: Floats, multilabel: bool) -> "Counts":
+    def of(cls, tallies: Floats, multilabel: bool) -> Counts:
         """From `tally`'s rows, summed or weighted over items."""
         hits, predicted, actual, off, items, error = np.split(tallies, COUNTS_A_LABEL, axis=-1)
         return cls(hits, predicted, actual, off, items, error, multilabel)
@@ -63,10 +63,11 @@ def _squared_steps(answers: Floats) -> Floats:
     return np.asarray(given * steps**2 - 2 * mean * steps + square + (1 - given) * farthest)
 
 
-def ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: NDArray[np.number], bottom: NDArray[np.number]) -> Floats:
     """Not a number where there is nothing to divide by."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(bottom > 0, top / bottom, np.nan)
+        quotient = np.divide(top, bottom, dtype=np.float64)
+    return np.where(bottom > 0, quotient, np.nan)
 
 
 def mean_of_known(values: Floats) -> Floats:
@@ -152,7 +153,7 @@ class Objective:
     ordered: bool = False
 
     @classmethod
-    def parse(cls, name: str | None, task: Task) -> "Objective":
+    def parse(cls, name: str | None, task: Task) -> Objective:
         """No name means macro-F1, or weighted kappa on an ordered scale."""
         name = name or (WEIGHTED_KAPPA if task.ordered else "macro-f1")
         if name == WEIGHTED_KAPPA and not task.ordered:

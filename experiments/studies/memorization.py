@@ -34,7 +34,7 @@ def memorization(model: Model, texts: Iterable[str], encoder: Encoder) -> dict[s
             written.append(" ".join(reply.text.split()[: len(rest)]) or ".")
     if not real:
         return {"texts": 0} | dict.fromkeys(OVERLAPS, np.nan)
-    rouge = map(RougeScorer(["rougeL"]).score, real, written)
+    rouge = map(RougeScorer(["rougeL"]).score, real, written, strict=True)
     return {
         "texts": len(real),
         "rouge_l": float(np.mean([scores["rougeL"].fmeasure for scores in rouge])),

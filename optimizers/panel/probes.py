@@ -20,7 +20,7 @@ PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)
 ROWS_A_KERNEL = 3000
 # With this many labels, a ridge regression lets some mask others (Hastie et al. 2009, section 4.2).
 MANY_LABELS = 8
-LOGISTIC_FOLDS, LOGISTIC_STRENGTH = 5, 20.0
+LOGISTIC_FOLDS, LOGISTIC_PENALTY = 5, 0.05
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _ridge(block: Block, gold: Flags | Floats, folds: NDArray[np.intp]) -> tuple
 
 def _logistic(block: Block, gold: Flags | Floats, folds: NDArray[np.intp]) -> tuple[Floats, Floats]:
     def weights(rows: Flags) -> Floats:
-        regression = LogisticRegression(C=LOGISTIC_STRENGTH, max_iter=300)
+        regression = LogisticRegression(alpha=LOGISTIC_PENALTY, max_iter=300)
         # With few rows to a label, scikit-learn warns that the labels may be numbers.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             regression.fit(block[rows], gold[rows].argmax(axis=1))

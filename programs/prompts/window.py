@@ -70,7 +70,7 @@ def fit(prompts: Sequence[Prompt], items: Sequence[Item], model: Model) -> list[
             kept[at] = _cut(kept[at], (window - fixed) / (tokens - fixed))
             chats[at] = prompts[at].chat(kept[at])
             tokens = model.count_tokens([str(chats[at])])[0]
-    return list(map(Query, chats, prompts, map(ne, kept, items)))
+    return list(map(Query, chats, prompts, map(ne, kept, items, strict=True), strict=True))
 
 
 def _may_overflow(

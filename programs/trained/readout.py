@@ -11,7 +11,7 @@ from unstick.objectives import Flags, Floats
 from unstick.programs.program import Arrays
 
 # Dense or sparse, with a row for each item.
-Block = Any
+type Block = Any
 
 
 @dataclass(frozen=True)

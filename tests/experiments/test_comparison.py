@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -125,6 +126,14 @@ def test_own_prompts_and_definitions_join_and_a_missing_definition_is_said():
         "Rude?",
         "Definition: Slurs only.",
     }
+
+
+def test_gepa_without_its_package_is_refused_before_any_call(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gepa", None)
+    model = Scripted(judge())
+    with pytest.raises(UnstickError, match="needs the package gepa"):
+        run(None, "few-shot,gepa", model=model)
+    assert not model.asked
 
 
 def test_paper_means_its_twelve_and_a_misaligned_definition_cannot_win():

@@ -18,7 +18,7 @@ ONLY_INFORMATIVE = "Only conditions that beat guessing are drawn."
 
 def plot_by_run(table: pd.DataFrame, x: str, y: str, kind: Literal["points", "lines"]) -> Plot:
     """A Plot with a series for each Model on each Dataset."""
-    names = list(map(run_name, table["model"], table["dataset"]))
+    names = list(map(run_name, table["model"], table["dataset"], strict=True))
     return Plot(table.assign(run=names), x, y, kind, "run")
 
 

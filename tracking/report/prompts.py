@@ -9,7 +9,7 @@ import pandas as pd
 from unstick.evaluation.keys import KEY, rows_of, unthresholded
 
 #: Pieces of text that are the `same`, deleted (`del`) or inserted (`ins`).
-Diff = list[tuple[str, str]]
+type Diff = list[tuple[str, str]]
 # A line, with its answer if it is an example.
 LINE = re.compile(r".*\n?(?:Answer: .*\n?)?")
 ALIKE, MOST_WORDS, MOST_CANDIDATES = 0.5, 2000, 40

@@ -22,7 +22,7 @@ PROGRAM_FOLDER = "program"
 # The columns of the results that depend on the other Conditions.
 COMPARED = ("p_value", "tested_against", "winner")
 #: The values of each metric, one for each step.
-Metrics = dict[str, list[Any]]
+type Metrics = dict[str, list[Any]]
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def explained() -> Iterator[None]:
         raise UnstickError(explain(error)) from None
 
 
-def connect(create: bool = True) -> tuple["MlflowClient", str]:
+def connect(create: bool = True) -> tuple[MlflowClient, str]:
     """The client, and the id of our experiment. Unless it may `create` them, both must exist."""
     if not create and _missing_file():
         raise no_runs()
@@ -93,7 +93,7 @@ def connect(create: bool = True) -> tuple["MlflowClient", str]:
         return client, _experiment_id(client, named, create)
 
 
-def _experiment_id(client: "MlflowClient", named: str | None, create: bool) -> str:
+def _experiment_id(client: MlflowClient, named: str | None, create: bool) -> str:
     """A deleted experiment keeps its name, so ours gives way to `unstick-2`, and so on."""
     name, numbers = named or EXPERIMENT, count(2)
     while experiment := client.get_experiment_by_name(name):

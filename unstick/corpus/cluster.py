@@ -58,7 +58,7 @@ def annotate_on_cluster(
         import ray
     except ImportError:
         raise UnstickError(
-            "--ray needs the extra: pip install '.[ray]' in Unstick's folder."
+            "--ray needs Python 3.14 and the extra: pip install '.[ray]' in Unstick's folder."
         ) from None
 
     # The user has confirmed the Model's address by now, and workers cannot ask.

@@ -78,7 +78,7 @@ def draw(doubt: Floats, lots: Floats, size: int) -> Floats:
 def _apportioned(shares: Floats, rows: NDArray[np.intp], size: int) -> NDArray[np.intp]:
     """Whole numbers in about these shares, each within its stratum's rows."""
     counts = np.minimum(rows, min(LEAST_A_STRATUM, size))
-    for _ in range(min(size, rows.sum()) - counts.sum()):
+    for _ in range(min(size, int(rows.sum())) - counts.sum()):
         counts[np.where(counts < rows, shares / (counts + 0.5), -1).argmax()] += 1
     return counts
 

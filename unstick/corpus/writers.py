@@ -17,7 +17,7 @@ from unstick.data.cells import cell_text
 from unstick.data.formats.spreadsheet import flattened, write_csv
 from unstick.errors import UnstickError, unknown
 
-Chunks = Iterable[pd.DataFrame]
+type Chunks = Iterable[pd.DataFrame]
 EXCEL_ROWS, EXCEL_CHARACTERS = 1_048_576, 32_767
 # What Excel gives back unchanged: no leading or trailing zero, and at most 15 digits.
 PLAIN_NUMBER = re.compile(r"(?=.{1,15}$)-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
@@ -119,7 +119,7 @@ def _arrow(column: pd.Series) -> Any:
         # Arrow has types that Parquet lacks, such as that of an object with no fields.
         parquet.ParquetWriter(pa.MockOutputStream(), pa.schema([("column", array.type)])).close()
         return array
-    except (pa.ArrowException, OverflowError, UnicodeEncodeError):
+    except pa.ArrowException, OverflowError, UnicodeEncodeError:
         return _as_strings(column.tolist())
 
 

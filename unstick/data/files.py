@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -19,7 +18,7 @@ from unstick.data.wording import listed
 from unstick.errors import UnstickError
 from unstick.settings import FileOptions
 
-FileOrFrame: TypeAlias = str | Path | pd.DataFrame
+type FileOrFrame = str | Path | pd.DataFrame
 CHUNK_ROWS = 100_000
 TEXT_READERS: dict[str, Callable[[TextFile, FileOptions, int], Table]] = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), delimited.read),

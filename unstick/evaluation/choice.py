@@ -13,7 +13,7 @@ SIMPLEST_FIRST = ["hand-written", "optimized", "trained"]
 PROMPTS = SIMPLEST_FIRST[:2]
 MODEL_FREE = "supervised"
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 
 
 def ranked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -40,7 +40,7 @@ class Conversation(tuple[str, ...]):
         return "\n".join(self)
 
 
-ChatPrompt = str | Prefilled | Conversation
+type ChatPrompt = str | Prefilled | Conversation
 
 
 def turns_and_prefill(prompt: ChatPrompt) -> tuple[tuple[str, ...], str | None]:
@@ -109,10 +109,9 @@ class Reply(BaseModel):
 
 
 # Replies by the position of their prompt, in any order, as soon as they are ready.
-Replies = Iterator[dict[int, Reply]]
-ScoringRequest = tuple[ChatPrompt, Answers]
-WritingRequest = tuple[str, Sampling]
-Asked = TypeVar("Asked", ScoringRequest, WritingRequest)
+type Replies = Iterator[dict[int, Reply]]
+type ScoringRequest = tuple[ChatPrompt, Answers]
+type WritingRequest = tuple[str, Sampling]
 
 
 class Model(ABC):
@@ -196,7 +195,7 @@ class Model(ABC):
         """Whether the prompt must ask for a confidence, because there are no probabilities."""
         return False
 
-    def is_same_as(self, other: "Model") -> bool:
+    def is_same_as(self, other: Model) -> bool:
         """Whether one model answers to both names."""
         return False
 
@@ -283,7 +282,7 @@ class Model(ABC):
         digest.update(json.dumps(request).encode())
         return bytes(digest.digest()[:16])
 
-    def _answer(
+    def _answer[Asked: (ScoringRequest, WritingRequest)](
         self,
         keys: list[bytes],
         requests: Sequence[Asked],

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from itertools import batched
+from typing import Any
 
 from unstick.models.base import Answers, ChatPrompt, Model, Reply, Sampling
 
@@ -13,9 +14,7 @@ ITEMS_AT_ONCE = 128
 # In seconds. Threads that wait for each other, as on a lock of the function's, are then served.
 LONGEST_WAIT = 2.0
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-_BATCH: ContextVar["_Batch | None"] = ContextVar("batch", default=None)
+_BATCH: ContextVar[_Batch | None] = ContextVar("batch", default=None)
 
 
 def ask(model: Model, prompt: ChatPrompt, how: Answers | Sampling) -> Reply:
@@ -24,11 +23,10 @@ def ask(model: Model, prompt: ChatPrompt, how: Answers | Sampling) -> Reply:
     return batch.ask(model, prompt, how) if batch else _ask_all(model, [prompt], [how])[0]
 
 
-def gathered(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def gathered[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Like `map`. A batch goes out once every item waits, so it does not depend on timing."""
     results: list[Result] = []
-    for start in range(0, len(items), ITEMS_AT_ONCE):
-        some = items[start : start + ITEMS_AT_ONCE]
+    for some in batched(items, ITEMS_AT_ONCE, strict=False):
         batch = _Batch(len(some))
         with ThreadPoolExecutor(len(some)) as pool:
             try:

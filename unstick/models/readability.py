@@ -16,7 +16,7 @@ TEXTS_TO_READ = CHARACTERS_TO_READ = 1000
 LETTERS, SYMBOL = regex.compile(r"\p{L}[\p{L}\p{M}]*"), regex.compile(r"[\p{S}\p{N}]")
 
 # For each word, the share of its characters that something can read.
-ReadableShare = Callable[[Sequence[str]], Sequence[float]]
+type ReadableShare = Callable[[Sequence[str]], Sequence[float]]
 
 
 def unreadable(share: ReadableShare, texts: Iterable[str]) -> Flags:

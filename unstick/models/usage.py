@@ -19,7 +19,7 @@ class Usage:
     calls: int = 0
     cost: float = 0.0
 
-    def add(self, replies: Mapping[bytes, "Reply"], cached: bool) -> None:
+    def add(self, replies: Mapping[bytes, Reply], cached: bool) -> None:
         if not cached:
             self.calls += len(replies)
             self.cost += sum(reply.cost for reply in replies.values())
@@ -34,10 +34,10 @@ class Meter(Usage):
     uncached_cost: float = 0.0
     on_answers: Callable[[int], None] = lambda count: None
     #: The cache keeps no failure, but while a Meter runs, a failed prompt is not asked again.
-    failed: dict[bytes, "Reply"] = field(default_factory=dict, repr=False)
+    failed: dict[bytes, Reply] = field(default_factory=dict, repr=False)
     _seen: set[bytes] = field(default_factory=set, repr=False)
 
-    def add(self, replies: Mapping[bytes, "Reply"], cached: bool) -> None:
+    def add(self, replies: Mapping[bytes, Reply], cached: bool) -> None:
         super().add(replies, cached)
         new = [reply for key, reply in replies.items() if key not in self._seen]
         if len(self._seen) > MOST_REMEMBERED:

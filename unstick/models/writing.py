@@ -11,7 +11,7 @@ WRITING = Sampling(max_tokens=24)
 
 def write_answers(model: Model, prompts: Sequence[str], answers: Sequence[Answers]) -> list[Reply]:
     """Generate an answer to each prompt, and parse it into probabilities."""
-    return list(map(_read, model.generate(prompts, WRITING), answers))
+    return list(map(_read, model.generate(prompts, WRITING), answers, strict=True))
 
 
 def _read(reply: Reply, answers: Answers) -> Reply:

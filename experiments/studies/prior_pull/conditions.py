@@ -42,7 +42,7 @@ class Variant:
         return f"{self.setting} k={self.k} run {self.run}" if self.k else self.setting
 
     @property
-    def source(self) -> "Variant":
+    def source(self) -> Variant:
         """The variant whose predictions label this one's examples."""
         setting = PROMPTED[self.setting]
         return Variant(REFERENCE) if setting == REFERENCE else Variant(setting, self.k, self.run)

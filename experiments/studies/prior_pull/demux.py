@@ -66,7 +66,7 @@ class Demux(Program):
         self.network.train()
         for batch in steps:
             odds = self._odds([items[at] for at in batch])
-            nn.BCEWithLogitsLoss()(odds, gold[batch].to(odds.device)).backward()
+            nn.BCEWithLogitsLoss()(odds, gold[batch.tolist()].to(odds.device)).backward()
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()

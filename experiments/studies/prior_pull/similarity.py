@@ -23,7 +23,7 @@ from unstick.objectives import Counts, Flags, Floats, macro_f1, micro_f1, tally
 SCORES = ["jaccard", "micro_f1", "macro_f1"]
 PRIORS = (PRIOR, UNIFORM, PRIOR_LABELS, REFERENCE)
 GOLD = "gold"
-Setting = tuple[str, int]
+type Setting = tuple[str, int]
 
 
 def similarity(first: Flags, second: Flags) -> Floats:

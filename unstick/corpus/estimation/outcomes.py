@@ -68,7 +68,8 @@ class LabelOutcome:
 
     def naive(self, answers: Annotations) -> Floats:
         """As predicted. A row with no answer is missing."""
-        return np.where(answers.answered, answers.predicted @ self.values, np.nan)
+        values: Floats = answers.predicted @ self.values
+        return np.where(answers.answered, values, np.nan)
 
     def in_units(self, share: Floats) -> Floats:
         return np.asarray(self.values.min() + np.ptp(self.values) * share)

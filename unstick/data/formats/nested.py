@@ -10,7 +10,7 @@ from unstick.data.cells import NESTED, as_text
 from unstick.errors import UnstickError
 
 #: A column's name, and then the keys that lead to a field.
-Keys = tuple[Any, ...]
+type Keys = tuple[Any, ...]
 # An object with more keys is a lookup table, such as word counts, and not a set of fields.
 MOST_FIELDS = 100
 

@@ -15,7 +15,7 @@ from unstick.data.cells import cell_text
 from unstick.data.columns import is_column_name
 from unstick.settings import FileOptions
 
-Row = Sequence[Any]
+type Row = Sequence[Any]
 SAMPLED_ROWS = 200
 MOST_TITLE_ROWS = 12
 

@@ -127,7 +127,8 @@ def _split_once(
         order = sampler.fixed_order(marked)
         usual = order[:DEFAULT_SIZE]
         notes = ["The data set's own split is used."]
-        notes += left_out((~apart_from(marked)).sum() - len(marked), "whose group is also in test")
+        related = int((~apart_from(marked)).sum()) - len(marked)
+        notes += left_out(related, "whose group is also in test")
     else:
         order = sampler.fixed_order(np.flatnonzero(rows["split"] == ""))
         if not len(order):

@@ -15,7 +15,7 @@ from unstick.data.cells import normalised
 from unstick.errors import UnstickError
 from unstick.task import Task
 
-Indices = NDArray[np.intp]
+type Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ LEAST_SIMILARITY = 0.55
 BANDS, HASHES_A_BAND = 16, 4
 CHARACTERS_AT_ONCE, PAIRS_AT_ONCE = 500_000, 100_000
 
-Hashes = NDArray[np.uint64]
+type Hashes = NDArray[np.uint64]
 
 # Odd, so that multiplying by one loses no bit. They are fixed, since the splits depend on them.
 FACTORS = pd.util.hash_array(np.arange(1, BANDS * HASHES_A_BAND + 1)) | np.uint64(1)
@@ -60,7 +60,7 @@ class Sketches:
     @classmethod
     def of(cls, texts: Sequence[str]) -> Self:
         batch = np.cumsum([len(text) + 1 for text in texts]) // CHARACTERS_AT_ONCE
-        starts = np.unique(batch, return_index=True)[1]
+        starts = np.unique(batch, return_index=True)[1].tolist()
         ends = [*starts[1:], len(texts)]
         parts = [_sketch(texts[start:end]) for start, end in zip(starts, ends, strict=True)]
         return cls(*map(np.concatenate, zip(*parts, strict=True)))

@@ -61,4 +61,4 @@ def _match(answers: pd.Series, votes: pd.DataFrame, scale: Sequence[str]) -> np.
         counts = votes.value_counts(["id", "label"])
         same = counts.reindex(pd.MultiIndex.from_arrays([votes["id"], answers]), fill_value=0)
         match = same.to_numpy() - (answers == votes["label"])
-    return np.where(answers.isna(), -np.inf, match)
+    return np.asarray(np.where(answers.isna(), -np.inf, match))

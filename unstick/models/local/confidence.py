@@ -26,7 +26,7 @@ FEW_ANSWERS = 3
 # So that a run that is stopped loses little.
 REQUESTS_AT_ONCE = 128
 
-Score = Callable[[Sequence[ScoringRequest], Sequence[int]], Replies]
+type Score = Callable[[Sequence[ScoringRequest], Sequence[int]], Replies]
 
 
 def with_stated_confidence(

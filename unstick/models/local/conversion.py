@@ -34,9 +34,9 @@ MISSING_OR_DAMAGED = FileNotFoundError, BadZipFile, EOFError, ValueError, KeyErr
 # The stored weights stay in memory for as long as their network does, so it is loaded afresh.
 RELOADS = 8
 
-Scorer = Callable[[Any, Sequence[ScoringRequest]], Replies]
+type Scorer = Callable[[Any, Sequence[ScoringRequest]], Replies]
 #: For the names of layers that read the same inputs: their count, sum and sum of squares.
-Moments = dict[tuple[str, ...], Tensor]
+type Moments = dict[tuple[str, ...], Tensor]
 
 
 def int8_network(load: Callable[[], Any], score: Scorer, kept_at: Path) -> Any:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import batched
 from typing import Any
 
 import torch
@@ -58,9 +59,9 @@ def write(network: Any, drafts: Sequence[Draft]) -> Iterator[list[int]]:
     """Finish the drafts, and give the positions of each batch as it is done."""
     if can_pack(network):
         order = sorted(range(len(drafts)), key=lambda at: drafts[at].prompt)
-        for start in range(0, len(order), TEXTS_AT_ONCE):
-            _write_packed(network, [drafts[at] for at in order[start : start + TEXTS_AT_ONCE]])
-            yield order[start : start + TEXTS_AT_ONCE]
+        for batch in map(list, batched(order, TEXTS_AT_ONCE, strict=False)):
+            _write_packed(network, [drafts[at] for at in batch])
+            yield batch
     else:
         sizes = [len(draft.prompt) + draft.sampling.max_tokens for draft in drafts]
         for batch in batches(sizes, TOKENS_A_PADDED_BATCH):

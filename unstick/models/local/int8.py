@@ -19,7 +19,7 @@ ZERO = 128
 # Packing the weights saves a fifth of each product, but takes too long for a small job.
 PACK_AT_CALL = 12
 
-Parts = dict[str, Tensor]
+type Parts = dict[str, Tensor]
 
 
 class Quantizer:

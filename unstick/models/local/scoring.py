@@ -30,9 +30,9 @@ class TokenizedPrompt(NamedTuple):
 
 
 #: A prompt, and the start of an answer, after which the network is read.
-Path = tuple[list[int], Tokens]
+type Path = tuple[list[int], Tokens]
 #: Reads paths in batches of so many tokens. For each batch, it gives their positions and outputs.
-Reader = Callable[[Sequence[Path], Wanted, int], Iterator[tuple[list[int], ForwardOutput]]]
+type Reader = Callable[[Sequence[Path], Wanted, int], Iterator[tuple[list[int], ForwardOutput]]]
 
 
 class Scorer:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-Tokens = tuple[int, ...]
+type Tokens = tuple[int, ...]
 
 
 class AnswerTree:

@@ -89,7 +89,7 @@ class Fault:
         return self.kind in get_args(Transient)
 
 
-SendResult = Completion | Fault
+type SendResult = Completion | Fault
 
 
 def send(route: Route, question: Question) -> SendResult:

@@ -7,10 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from queue import SimpleQueue
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 THREAD_NAME = "unstick-request"
 
@@ -22,7 +18,7 @@ class Fanout:
         self.width = width
         self._pool = ThreadPoolExecutor(width, thread_name_prefix=THREAD_NAME)
 
-    def run(
+    def run[Item, Result](
         self, work: Callable[[Item, threading.Event], Result], requests: Sequence[Item]
     ) -> Iterator[dict[int, Result]]:
         """Yield results by position as they arrive.

@@ -28,7 +28,7 @@ MOST_LOGPROBS = 20
 FEW_LOGPROBS = 5
 SMALL_ROOM = 256
 # The log-probabilities of the likeliest first tokens of the probe's reply.
-Fingerprint = dict[str, float]
+type Fingerprint = dict[str, float]
 LEAST_TOKENS = 5
 # In nats. Batching and quantization move the median by far less, and other weights by more.
 OTHER_WEIGHTS = 0.75
