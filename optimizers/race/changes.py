@@ -55,9 +55,12 @@ class Changes:
         self._gold = start.task.encode(self._rows["gold"])
 
     def few_examples(self) -> Iterator[Change]:
+        """A small Model may take to other answer words only once it is shown them."""
         if not self._start.predict.demos:
             task, shuffled = self._start.task, self._shuffled
-            yield self._showing(interleaved(shuffled, task)[: example_count(task)])
+            yield (few := self._showing(interleaved(shuffled, task)[: example_count(task)]))
+            for words in () if self._start.model.can_write else self._spellings():
+                yield Change(partial(_reworded, first=few, words=words))
 
     def many_examples(self) -> Iterator[Change]:
         """The most that may be shown: random rows, and then the narrow misses.
@@ -81,17 +84,13 @@ class Changes:
 
     def forms(self) -> Iterator[Change]:
         """Another question, layout or answer word, on which a small Model's answers hang."""
-        style, words = self._start.style, self._start.style.words
-        spellings = {tuple(word.replace("_", " ") for word in words)}
-        if self._start.task.binary and words == tuple(self._start.task.names):
-            spellings.add((words[0], f"not {words[0]}"))
         if self._start.instruction == ONE_LABEL:
             question = phrasings(self._start)[0]
             yield Change(lambda program: program.varied(instruction=question))
-        for layout in () if style.template else ("text-first", "question"):
+        for layout in () if self._start.style.template else ("text-first", "question"):
             yield Change(partial(_restyled, wording=LAYOUTS[layout]))
-        for spelled in filter(self._start.model.tells_apart, sorted(spellings - {words})):
-            yield Change(partial(_restyled, words=spelled))
+        for words in self._spellings():
+            yield Change(partial(_restyled, words=words))
 
     def rules(self, program: PromptProgram, writer: Model | None) -> Iterator[Change]:
         """The Task's own, and then mined and written ones in turn, in `program`'s answer words."""
@@ -107,6 +106,14 @@ class Changes:
         learnt = filter(None, chain.from_iterable(zip_longest(*sides)))
         yield from (change for change in learnt if change.rule not in known)
 
+    def _spellings(self) -> list[tuple[str, ...]]:
+        """Other answer words for the labels."""
+        words = self._start.style.words
+        spellings = {tuple(word.replace("_", " ") for word in words)}
+        if self._start.task.binary and words == tuple(self._start.task.names):
+            spellings.add((words[0], f"not {words[0]}"))
+        return list(filter(self._start.model.tells_apart, sorted(spellings - {words})))
+
     def _showing(self, rows: pd.DataFrame) -> Change:
         examples = [*self._start.predict.demos, *as_examples(rows)]
         return Change(lambda program: program.varied(examples=examples))
@@ -114,6 +121,10 @@ class Changes:
 
 def _restyled(program: PromptProgram, **parts: Any) -> PromptProgram:
     return program.varied(style=replace(program.style, **parts))
+
+
+def _reworded(program: PromptProgram, first: Change, words: tuple[str, ...]) -> PromptProgram:
+    return _restyled(first.apply(program), words=words)
 
 
 def _adding(rule: str, source: str) -> Change:

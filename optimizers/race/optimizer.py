@@ -104,9 +104,8 @@ class _Climb:
     def __init__(self, start: PromptProgram, holdout: Holdout, most: int, meter: Meter) -> None:
         self.best, self.best_sample = start, holdout.sample(len(holdout.rows))
         self._holdout, self._meter = holdout, meter
-        most = min(most, len(holdout.rows))
         sizes = (math.ceil(most * step / RUNGS) for step in range(1, RUNGS + 1))
-        self._rungs = sorted({max(size, LEAST_HELD_OUT) for size in sizes})
+        self._rungs = sorted({min(max(size, LEAST_HELD_OUT), len(holdout.rows)) for size in sizes})
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         pruner = optuna.pruners.ThresholdPruner(lower=PRUNE_BELOW)
         self._study = optuna.create_study(direction="maximize", pruner=pruner)

@@ -135,6 +135,12 @@ def test_a_model_that_cannot_write_gets_the_layout_that_suits_it():
     assert found.style.wording == LAYOUTS["question"]
 
 
+def test_answer_words_that_help_only_beside_examples_are_found():
+    found = race(judge(lambda prompt: 3.0 if "Answer: not toxic" in prompt else 0.3))
+    assert found.style.words == ("toxic", "not toxic")
+    assert found.predict.demos
+
+
 def test_a_prompt_that_only_moves_the_bias_does_not_win():
     def script(prompt, words):
         return judge(bias=4.0 if "Options: toxic, normal\nText" in prompt else 0.0)(prompt, words)
