@@ -182,8 +182,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. A problem that the user can act on ends in one line and an exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    # At exit, Python would spend a second or two collecting the libraries' objects.
-    atexit.register(gc.freeze)
+    atexit.register(_exit_quickly)
     # A polite kill then stops the work as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -199,6 +198,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         _stop(str(error), STOPPED_AT_CAP if isinstance(error, BudgetError) else 1)
     if status == INTERRUPTED:
         _stop("Interrupted. Every answer is cached, so the same command carries on.", INTERRUPTED)
+
+
+def _exit_quickly() -> None:
+    """Python would spend a second or two collecting the libraries' objects."""
+    gc.freeze()
+    # Triton would then list its own on stderr, as leaks.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _usage_message(error: Any) -> str:

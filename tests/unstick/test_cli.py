@@ -66,6 +66,12 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.slow
+def test_a_command_that_loaded_a_network_ends_without_a_word_from_its_libraries():
+    code = "import unstick.cli; unstick.cli.main([]); from transformers import T5Model"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b""
+
+
 def test_the_main_job_on_a_real_model_and_again_from_the_cache(store, capsys):
     command = [
         "optimize",
