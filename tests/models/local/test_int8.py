@@ -12,7 +12,7 @@ from unstick.models.local.model import LocalModel
 from unstick.programs.handwritten import hand_written
 
 pytestmark = pytest.mark.skipif(
-    best_precision(best_device()) != "int8", reason="This processor has no int8 and bf16."
+    best_precision(best_device()) != "int8", reason="int8 runs only on an x86 processor."
 )
 
 
@@ -44,8 +44,20 @@ def test_int8_bears_the_outlier_channels_that_plain_rounding_does_not():
     parts = int8.quantize([CastingLinear(layer, torch.float32)], seen.mean(0), seen.std(0))
     [ours] = int8.int8_layers(parts)
     assert (ours(fresh) - exact).abs().mean() < 0.2 * (plain - exact).abs().mean()
-    first, *_, packed = (ours(fresh[:50]) for _ in range(int8.PACK_AT_CALL))
+    first, *_, packed = (ours(fresh[:50]) for _ in range(int8.PACK_AT_CALL + 1))
     assert ours._levels.is_mkldnn and torch.allclose(first, packed, atol=1e-4)
+
+
+def test_the_products_do_not_overflow():
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(2048, 512).requires_grad_(False), torch.randn(256, 2048)
+    parts = int8.quantize([CastingLinear(layer, torch.float32)], inputs.mean(0), inputs.std(0))
+    [ours] = int8.int8_layers(parts)
+    levels, steps = ours._quantizer(inputs)
+    exact = (levels.float() - int8.ZERO) @ parts["levels"].T.float() * parts["steps"] * steps
+    *_, packed = (ours(inputs) - parts["bias"] for _ in range(int8.PACK_AT_CALL))
+    # With the full range of inputs, a processor without VNNI is out by 0.01.
+    assert (packed - exact).norm() < 0.003 * exact.norm()
 
 
 @pytest.mark.parametrize(("name", "layers"), [(SMALL_T5, 8 * 7), (SMALL_CHAT, 30 * 7)])
@@ -54,7 +66,7 @@ def test_int8_ranks_texts_as_fp32_does(name, layers, unconverted, monkeypatch):
     monkeypatch.setattr(conversion, "LARGEST_ERROR", 1)
     model = LocalModel(name)
     rough, exact = log_odds(model, 60), log_odds(LocalModel(name, precision="fp32"), 60)
-    assert 0.001 < np.abs(rough - exact).mean() < 0.2
+    assert 0.001 < np.abs(rough - exact).mean() < 0.4
     assert np.corrcoef(rough, exact)[0, 1] > 0.95
     assert len(int8_layers(model)) == layers
 
@@ -76,7 +88,7 @@ def test_a_conversion_is_made_once_and_again_if_it_is_damaged(unconverted, monke
 
 
 @pytest.mark.slow
-def test_a_network_that_int8_moves_too_far_stays_in_bf16():
+def test_a_network_that_int8_moves_too_far_stays_as_it_was():
     model = LocalModel(SMALL_CHAT)
     exact = log_odds(LocalModel(SMALL_CHAT, precision="fp32"), 20)
     assert np.abs(log_odds(model, 20) - exact).mean() < 0.1

@@ -42,7 +42,7 @@ type Moments = dict[tuple[str, ...], Tensor]
 def int8_network(load: Callable[[], Any], score: Scorer, kept_at: Path) -> Any:
     """The network from `load`, with the conversion that is kept, or else with a new one.
 
-    For a network that int8 does not suit, the conversion is empty, which leaves it in bf16.
+    For a network that int8 does not suit, the conversion is empty, which leaves it as it was.
     """
     kept_at.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(kept_at.with_suffix(".lock")):

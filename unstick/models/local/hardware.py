@@ -7,8 +7,12 @@ from typing import Any
 
 import torch
 
+_FEATURES = torch.cpu.get_capabilities()
+#: Whether the processor has instructions for bf16, and for int8 with sums in 32 bits.
+HAS_BF16_AND_VNNI = bool(_FEATURES.get("avx512_bf16") and _FEATURES.get("avx512_vnni"))
 #: For each precision, the dtype of the matrix products that are not done in int8.
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.bfloat16}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+DTYPES["int8"] = DTYPES["bf16" if HAS_BF16_AND_VNNI else "fp32"]
 # The share of a full batch at which padding costs more than starting another.
 MOST_PADDING = 0.08
 
@@ -27,15 +31,13 @@ def best_precision(device: str) -> str:
     """bf16 only where the hardware computes in it: emulated, it is slower than fp32."""
     if device == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    features = torch.cpu.get_capabilities()
-    native = features.get("avx512_bf16") and features.get("avx512_vnni")
-    return "int8" if device == "cpu" and has_onednn() and native else "fp32"
+    return "int8" if device == "cpu" and has_onednn() else "fp32"
 
 
 @cache
 def has_onednn() -> bool:
     """Whether this is an x86 processor, for which torch has oneDNN's matrix products."""
-    return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
+    return bool(_FEATURES.get("avx2")) and torch.backends.mkldnn.is_available()
 
 
 def tokens_a_batch(network: Any) -> int:

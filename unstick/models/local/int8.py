@@ -9,15 +9,18 @@ import scipy.linalg
 import torch
 from torch import Tensor, nn
 
+from unstick.models.local.hardware import DTYPES, HAS_BF16_AND_VNNI
 from unstick.models.local.linear import CastingLinear, linear
 
 BLOCK = 32
 HADAMARD = torch.tensor(scipy.linalg.hadamard(BLOCK))
 LARGEST = 127
-# Unsigned inputs take the CPU's fast instruction.
-ZERO = 128
-# Packing the weights saves a fifth of each product, but takes too long for a small job.
-PACK_AT_CALL = 12
+# Unsigned inputs take the CPU's fast instruction. Without VNNI, that sums pairs of products in 16
+# bits, which the full range would overflow.
+ZERO = 128 if HAS_BF16_AND_VNNI else 96
+# With VNNI, packing the weights saves a fifth of each product, but takes too long for a small job.
+# Without it, only packed weights are fast.
+PACK_AT_CALL = 12 if HAS_BF16_AND_VNNI else 1
 
 type Parts = dict[str, Tensor]
 
@@ -32,12 +35,12 @@ class Quantizer:
     def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The levels, and each token's step from one level to the next."""
         if not self._held or self._held[0][0] is not inputs:
-            mixed = _mix(torch.addcmul(self._shift, inputs, self._gain).bfloat16())
+            mixed = _mix(torch.addcmul(self._shift, inputs, self._gain).to(DTYPES["int8"]))
             # One level is spare, since bf16 may round the factor up.
-            factor = (LARGEST - 1) / mixed.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12)
+            factor = (ZERO - 2) / mixed.abs().amax(dim=-1, keepdim=True).clamp_(min=1e-12)
             signed = mixed.mul_(factor).round_().to(torch.int8)
             # A cast straight to uint8 is four times as slow.
-            levels = signed.view(torch.uint8).bitwise_xor_(ZERO)
+            levels = signed.view(torch.uint8).add_(ZERO)
             self._held = [(inputs, levels, factor.float().reciprocal_())] * self._readers
         return self._held.pop()[1:]
 
@@ -64,7 +67,7 @@ class Int8Linear(nn.Module):
                 levels, 1.0, ZERO, *weights, 1.0, 0, torch.float32, "none", [], ""
             )
         else:
-            signed = (levels ^ ZERO).view(torch.int8).flatten(0, -2)
+            signed = (levels - ZERO).view(torch.int8).flatten(0, -2)
             outputs = torch._int_mm(signed, self._levels.T).float().mul_(self._steps)
             outputs = outputs.unflatten(0, levels.shape[:-1])
         return torch.addcmul(self._bias, outputs, steps, out=outputs)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unstick.models.local.hardware import has_onednn
+from unstick.models.local.hardware import DTYPES, has_onednn
 
 
 class CastingLinear(nn.Module):
@@ -29,7 +29,7 @@ class CastingLinear(nn.Module):
 
 
 def linear(inputs: Tensor, weight: Tensor) -> Tensor:
-    if not has_onednn():
+    if not has_onednn() or inputs.dtype not in (torch.float32, DTYPES["int8"]):
         return nn.functional.linear(inputs, weight)
     # In fp32, torch's default library runs at half this speed on AMD processors.
     outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
