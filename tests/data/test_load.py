@@ -26,6 +26,14 @@ def said(dataset):
     return " ".join(dataset.notes)
 
 
+def test_row_numbers_are_no_label_but_many_numbered_classes_may_be():
+    rows = pd.DataFrame({"Nr": range(60), "Beitrag": [f"ein Satz zu {n}" for n in range(60)]})
+    rows["Urteil"] = ["gut", "schlecht"] * 30
+    assert set(gold(load_dataset(rows)).values()) == {"gut", "schlecht"}
+    with pytest.raises(UnstickError, match="'Nr', 'Urteil'"):
+        load_dataset(rows.assign(Nr=rows["Nr"] // 2))
+
+
 def test_the_default_is_the_sample_and_says_who_wrote_it():
     dataset = load_dataset(None)
     assert (dataset.name, dataset.task.names) == ("sample", ["toxic", "normal"])

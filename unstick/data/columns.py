@@ -128,7 +128,13 @@ def _find_label_columns(table: pd.DataFrame, task: Task | None) -> list[str]:
         # A `target` or a `category` may as well be the topic, if another column has classes.
         cells = {name: as_text(table[name].head(SAMPLED_ROWS)) for name in others}
         usual = [n for n in others if n in usual or 1 < cells[n].nunique() < len(cells[n])]
-    return [_only(usual or others, "label")]
+    return [_only(usual or [n for n in others if not _is_serial(table[n])] or others, "label")]
+
+
+def _is_serial(column: pd.Series) -> bool:
+    """Whether each of many rows has a whole number of its own, which no class would."""
+    cells = as_text(column.head(SAMPLED_ROWS)).str.strip()
+    return bool(len(cells) > MANY_VALUES and cells.is_unique and cells.str.isdigit().all())
 
 
 def beside(table: pd.DataFrame, show: Sequence[str]) -> pd.Series:
