@@ -1,10 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from exports import scripted_export
 from scipy.special import expit
-from scripted import TASK
+from scripted import TASK, Scripted, judge
 
 import unstick
 from unstick.errors import UnstickError
@@ -251,6 +253,15 @@ def test_a_sheet_that_taught_the_program_is_not_drawn_again_and_gets_no_help_fro
     scripted_export(data=first, train_size=150, test_size=150)
     shares = unstick.estimate(biased, first, "out/best")
     assert list(shares["share"]) == pytest.approx(list(shares["human"]), abs=1e-6)
+
+
+def test_coders_see_a_text_without_the_apostrophe_that_guards_it_in_csv():
+    scripted_export()
+    tweets = pd.DataFrame({"text": ["@bo hello", "'tis fine"]})
+    unstick.annotate(tweets, "out/best", "labelled.csv", model=Scripted(judge()))
+    assert "'@bo" in Path("labelled.csv").read_text()
+    unstick.sample("labelled.csv", 2, output="sheet.xlsx")
+    assert set(pd.read_excel("sheet.xlsx", engine="calamine")["text"]) == set(tweets["text"])
 
 
 def test_a_codebook_cannot_vouch_for_a_corpus_that_an_export_labelled(biased):

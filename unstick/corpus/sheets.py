@@ -8,6 +8,7 @@ import pandas as pd
 from unstick.codebook import Codebook
 from unstick.corpus.writers import writer_for
 from unstick.data.corpus import Corpus
+from unstick.data.formats.spreadsheet import restored
 from unstick.data.headings import find_column, matching
 from unstick.data.sheet_columns import CHANCE, LABEL, ORDER, ROW, TEXT
 from unstick.errors import UnstickError
@@ -40,7 +41,8 @@ def blind(corpus: Corpus, chunk: pd.DataFrame, codebook: Codebook | None) -> pd.
     names = [corpus.id_column, *(g for g in groups if matching(chunk, g)), *corpus.shown]
     kept = {find_column(chunk, name): chunk[find_column(chunk, name)] for name in names if name}
     variables = [name or LABEL for name in (codebook.tasks if codebook else [""])]
-    own = {TEXT: corpus.texts(chunk), **dict.fromkeys(variables, "")}
+    # A corpus that was labelled into CSV has its guards against formulas, which are no text.
+    own = {TEXT: corpus.texts(chunk).map(restored), **dict.fromkeys(variables, "")}
     if taken := {*map(normalise, kept)} & {ROW, CHANCE, ORDER, *map(normalise, own)}:
         raise UnstickError(f"A sheet has its own column {taken.pop()!r}. Rename that of the file.")
     return pd.DataFrame({ROW: chunk.index + 1, **kept, **own})
