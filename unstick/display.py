@@ -22,7 +22,7 @@ from unstick.tracking.report.page import REPORT
 #: What the answer of a comparison fits in.
 LINES, WIDTH = 40, 100
 WIDTH_OF_A_LOG = 160
-LONGEST_NAME, FEWEST_ROWS, MOST_ROWS = 22, 6, 20
+LONGEST_NAME, LONGEST_CELL, FEWEST_ROWS, MOST_ROWS = 22, 40, 6, 20
 
 
 def show(result: Result) -> None:
@@ -39,10 +39,10 @@ def show(result: Result) -> None:
     if "kind" in result.table:
         for _, rows in result.table.groupby(["dataset", "model"], sort=False):
             console.print("", _conditions(by_condition(rows), result, console.width))
+    elif result.folder:
+        _show_study(console, result)
     else:
-        show_table(result.table[: MOST_ROWS if result.folder else None])
-        if result.folder and len(result.table) > MOST_ROWS:
-            console.print(f"{len(result.table) - MOST_ROWS} more rows are in the report.")
+        show_table(result.table)
     if len(result.tables.get("by_model", ())) > 1:
         console.print()
         show_table(result.tables["by_model"])
@@ -52,10 +52,10 @@ def show(result: Result) -> None:
         console.print("", *_places(result), sep="\n", soft_wrap=True)
 
 
-def show_table(rows: pd.DataFrame) -> None:
+def show_table(rows: pd.DataFrame, widths: dict[str, int] | None = None) -> None:
     table = _table()
     for name in rows:
-        table.add_column(Text(str(name)), overflow="fold")
+        table.add_column(Text(str(name)), overflow="fold", width=(widths or {}).get(name))
     for row in rows.itertuples(index=False):
         table.add_row(*(Text(_cell(value)) for value in row))
     _console().print(table)
@@ -109,6 +109,25 @@ def _show_comparison(console: Console, result: Result, answer: Answer) -> None:
         console.print(f"{len(rows) - len(kept)} more conditions are in the report.")
     for line in closing:
         console.print(line)
+
+
+def _show_study(console: Console, result: Result) -> None:
+    """Its main table. A narrow terminal gets only the columns that have room to be read."""
+    name, rows = next(iter(result.tables.items()))
+    shared = [key for key in ("model", "dataset") if key in rows and rows[key].nunique() == 1]
+    title = f"{name}.csv", " on ".join(rows[key].iloc[0] for key in shared)
+    console.print(Text(": ".join(filter(None, title)), "bold"))
+    shown = rows[:MOST_ROWS].drop(columns=shared)
+    shown = shown.rename(columns=lambda column: column.replace("_", " "))
+    # Headings wrap between their words, and only long cells do.
+    widths = {
+        column: min(max(map(len, [*column.split(), *map(_cell, cells)])), LONGEST_CELL)
+        for column, cells in shown.items()
+    }
+    fitting = shown.loc[:, (pd.Series(widths) + 2).cumsum() <= console.width]
+    show_table(fitting, widths)
+    if len(rows) > MOST_ROWS or fitting.shape != shown.shape:
+        console.print("The report has the whole table.")
 
 
 def _show_variables(console: Console, result: Result) -> None:

@@ -65,6 +65,8 @@ def _findings(study: Study, runs: list[Run]) -> Findings:
         results = measured["results"].assign(rescue=informative(measured["results"])["rescue"])
         columns = [*KEY, "accuracy", "rescue", "corruption", "standing"]
         table = table.merge(results[columns], how="left")
+    # The one column of prose goes last, so that the figures can be read side by side.
+    table["dropped"] = table.pop("dropped")
     tables = {"definitions": table, "depends_on_wording": pd.concat(sensitive)}
     swaps = table[~table["condition"].str.startswith(DROPPED)]
     tables["misalignment"] = _misalignment(swaps)

@@ -145,7 +145,7 @@ def _sentence(found: dict[str, pd.DataFrame]) -> str:
     line = "no k fits the window."
     if len(found["improvement"]):
         pull, gain = of_icl(found["pull"]).iloc[-1], found["improvement"].iloc[-1]
-        lead = f", and {gain['jaccard']:+.0f}% on the best prior"
+        lead = f". Against gold, it scores {gain['jaccard']:+.0f}% relative to its best prior"
         line = (
             f"with {pull['k']} examples, its answers are nearer to "
             f"{'its prior' if pull['jaccard'] > 0 else 'gold'} "

@@ -7,6 +7,7 @@ from scripted import TASK, Scripted, chat, is_rude, judge, noise, text_in
 from scripted_server import ScriptedServer
 
 import unstick
+from unstick.display import show
 from unstick.experiments.studies.familiarity import partial_correlation
 from unstick.experiments.studies.memorization import memorization
 from unstick.experiments.studies.regression import odds_ratio
@@ -141,6 +142,14 @@ def test_the_sentence_that_the_model_heeds_is_found_with_or_without_labels(label
     assert 'labels: "Insults are toxic."' in result.summary and "does not tell" in result.summary
     assert len(result.tables["depends_on_wording"]) == 300
     assert ("accuracy" in table) == ("ranges" in result.tables) == labelled
+
+
+def test_a_narrow_terminal_gets_fewer_columns_and_whole_names(capsys, monkeypatch):
+    result = study("definitions", Scripted(judge()), test_size=30)
+    monkeypatch.setenv("COLUMNS", "80")
+    show(result)
+    table = capsys.readouterr().out.partition("The report has the whole table.")[0]
+    assert "misaligned-twitter-hate " in table and "changed" in table and "corruption" not in table
 
 
 def test_familiarity_ranks_models_from_a_task_alone():
