@@ -30,7 +30,7 @@ EFFORT = {"mipro": "medium"}
 def cells(model: str) -> list[tuple[str, str, int, str]]:
     found = []
     for dataset in dict.fromkeys([*PROMPT_SETS, *PANEL_SETS]):
-        names = ORDER if dataset in PROMPT_SETS else ORDER[:3]
+        names = ORDER if dataset in PROMPT_SETS else [*ORDER[:3], "race"]
         found += [(model, dataset, 1000, name) for name in names]
         found += [(model, dataset, 200, name) for name in ORDER[:2] if dataset in PANEL_SETS]
     return found
