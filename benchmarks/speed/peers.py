@@ -53,7 +53,7 @@ class Peer:
 
 
 class Transformers(Peer):
-    """bf16. T5 runs in batches sorted by length, and the others packed behind a cached prefix."""
+    """T5 runs in batches sorted by length, and the others packed behind a cached prefix."""
 
     def __init__(self, repository):
         import torch
@@ -66,7 +66,9 @@ class Transformers(Peer):
         # As in Unstick, this keeps glibc from faulting each batch's memory in again.
         torch.empty(31 * 2**20, dtype=torch.uint8)
         auto = transformers.AutoModelForSeq2SeqLM if self.seq2seq else transformers.AutoModel
-        self.network = auto.from_pretrained(repository, dtype=torch.bfloat16)
+        # Emulated, bf16 is slower than fp32.
+        dtype = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+        self.network = auto.from_pretrained(repository, dtype=dtype)
         self.torch, self.tokens_a_batch = torch, 768 if self.seq2seq else 256
 
     def cache_prefix(self, prefix):

@@ -12,6 +12,7 @@ from measuring import UNSTICK, cold_folder, heading, row, timed_command
 
 from unstick.experiments.study import Study
 from unstick.models.cache import Cache
+from unstick.models.local.hardware import HAS_BF16_AND_VNNI
 from unstick.settings import Settings
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "support"))
@@ -25,7 +26,8 @@ EVALUATED, COMPARED = 100, 40
 def against_dspy(scale):
     """SmolLM2-135M-Instruct on gametox; for DSPy, behind a batching `transformers serve`"""
     heading("work", "runner", "seconds", "Unstick's ratio", "best accuracy", "peak MB")
-    with real_server("--dtype", "bfloat16", "--continuous-batching") as api_base:
+    dtype = "bfloat16" if HAS_BF16_AND_VNNI else "float32"
+    with real_server("--dtype", dtype, "--continuous-batching") as api_base:
         _one_condition(api_base, max(20, int(EVALUATED * scale)))
         _whole_comparison(api_base, max(20, int(COMPARED * scale)))
 
